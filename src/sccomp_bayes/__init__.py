@@ -1,0 +1,5 @@
+"""Which cell types change: Bayesian composition regression and bulk deconvolution for AnnData and MuData."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""Compiled arithmetic, and the running of independent tasks."""

@@ -1,0 +1,41 @@
+"""The decorators that every compiled function goes through."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without "nnan" and "ninf", so that a NaN still fails an acceptance test.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_FAST = {"contract", "reassoc", "nsz", "arcp"}
+
+
+@cache
+def _source_digest(folder: Path) -> str:
+    sources = [*sorted(folder.glob("*.py")), *(Path(__file__).with_name(name) for name in ["jit.py", "vecmath.py"])]
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep it on disk."""
+    # numba watches only the function's own file. The digest in its name also retires it when a callee changes.
+    function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename).parent)
+    try:
+        return cast(Function, numba.njit(function, cache=True, fastmath=_FAST, **_OPTIONS))
+    except RuntimeError:  # no writable cache folder
+        return cast(Function, numba.njit(function, fastmath=_FAST, **_OPTIONS))
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function that only kernels call: without a Python entry point, it compiles sooner."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, fastmath=_FAST, **_OPTIONS))
+
+
+def elementwise(function: Function) -> Function:
+    """Compile scalar arithmetic, in the order written, into the loops that call it, so that they vectorise."""
+    return cast(Function, numba.njit(function, forceinline=True, fastmath={"contract"}, **_OPTIONS))

@@ -1,0 +1,1 @@
+"""The deconvolution, on plain arrays."""

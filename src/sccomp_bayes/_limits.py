@@ -1,0 +1,17 @@
+"""Sizes past which a call is refused before it allocates anything."""
+
+LIMITS = {
+    "samples": 50_000,
+    "cell types": 2_000,
+    "design columns": 200,
+    "coefficients": 50_000,
+    "counts": 20_000_000,
+    "reference profiles": 5_000,
+    "tree layers": 500,
+}
+
+
+def check_limit(what: str, size: int, fix: str) -> None:
+    """Refuse a `size` above the limit on `what`; `fix` is a sentence that says what to do instead."""
+    if size > LIMITS[what]:
+        raise ValueError(f"{size:,} {what} are more than the limit of {LIMITS[what]:,}. {fix}")

@@ -1,0 +1,73 @@
+"""AnnData or MuData: which object a call acts on, and where a named entry lives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from anndata import AnnData
+
+if TYPE_CHECKING:
+    from mudata import MuData
+
+Data: TypeAlias = "AnnData | MuData"
+FORMAT_VERSION = 1
+
+
+def modalities(data: Data) -> Mapping[str, AnnData]:
+    """A MuData's modalities; none for an AnnData."""
+    return {} if isinstance(data, AnnData) else data.mod
+
+
+def resolve(data: Data, mod: str | None) -> Data:
+    """The object that a call reads and writes: `data` itself, or its modality `mod`."""
+    if not isinstance(data, AnnData) and not hasattr(data, "mod"):
+        raise TypeError(f"`data` must be an AnnData or a MuData, not {type(data).__name__}. See `scb.io` for tables.")
+    if mod is None:
+        return data
+    if mod not in modalities(data):
+        raise KeyError(f"`mod={mod!r}` is not a modality of this object, which has {list(modalities(data))}.")
+    return data.mod[mod]
+
+
+def holder_of(data: Data, key: str) -> Data | None:
+    """The object whose `uns` has `key`: `data` itself, or the one modality that does."""
+    if key in data.uns:
+        return data
+    holders = {name: modality for name, modality in modalities(data).items() if key in modality.uns}
+    if len(holders) > 1:
+        raise ValueError(f"The modalities {list(holders)} each have `uns[{key!r}]`. Choose one with `mod=`.")
+    return next(iter(holders.values()), None)
+
+
+def read_slot(data: Data, key: str, made_by: str) -> tuple[Data, Mapping[str, Any]]:
+    """The holder of the result `uns[key]`, and that result. `made_by` names the call that makes it."""
+    holder = holder_of(data, key)
+    if holder is None:
+        raise KeyError(f"There is no `uns[{key!r}]`. Run `{made_by}` first.")
+    slot = holder.uns[key]
+    if not isinstance(slot, Mapping) or slot.get("made_by") != made_by:
+        raise ValueError(f"`uns[{key!r}]` is not a result of `{made_by}`. Check `key=`, or run it again.")
+    if slot["format_version"] > FORMAT_VERSION:
+        raise ValueError(f"`uns[{key!r}]` was written by a later release. Upgrade sccomp-bayes to read it.")
+    return holder, slot
+
+
+def write_slot(
+    data: Data,
+    mod: str | None,
+    key: str,
+    slot: Mapping[str, Any],
+    *,
+    made_by: str,
+    obsm: Mapping[str, Any] | None = None,
+    copy: bool = False,
+) -> Data | None:
+    """Store a finished result in one step, and return what a `tl` function returns."""
+    if copy:
+        data = data.copy()
+    target = resolve(data, mod)
+    for name, value in (obsm or {}).items():
+        target.obsm[name] = value
+    target.uns[key] = {**slot, "made_by": made_by, "format_version": FORMAT_VERSION}
+    return data if copy else None

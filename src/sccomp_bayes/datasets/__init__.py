@@ -1,0 +1,5 @@
+"""A simulated study with known effects, and the regression paper's cohorts."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,4 @@
+from ._cohorts import covid19, lung_cancer, pulmonary_fibrosis
+from ._simulated import simulated_bulk, simulated_cells
+
+__all__ = ["covid19", "lung_cancer", "pulmonary_fibrosis", "simulated_bulk", "simulated_cells"]

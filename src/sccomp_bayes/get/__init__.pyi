@@ -1,0 +1,12 @@
+from ._abundance import abundance
+from ._checks import outliers, predictive_check
+from ._concordance import concordance
+from ._effects import contrast, effects, node_effects
+from ._expression import cell_type_expression
+from ._fractions import blend_fit, fractions, reference_weights
+from ._intervals import fraction_intervals
+from ._posterior import posterior
+from ._predict import predict
+from ._tree import cell_type_tree
+
+__all__ = ["abundance", "blend_fit", "cell_type_expression", "cell_type_tree", "concordance", "contrast", "effects", "fraction_intervals", "fractions", "node_effects", "outliers", "posterior", "predict", "predictive_check", "reference_weights"]

@@ -1,0 +1,11 @@
+from ._cladogram import cladogram
+from ._composition import composition
+from ._concordance import concordance
+from ._diagnostics import diagnostics
+from ._fractions import fractions
+from ._heatmaps import coef_heatmap, ppi_heatmap
+from ._intervals import credible_intervals
+from ._proportions import proportions
+from ._reference_weights import reference_weights
+
+__all__ = ["cladogram", "coef_heatmap", "composition", "concordance", "credible_intervals", "diagnostics", "fractions", "ppi_heatmap", "proportions", "reference_weights"]
