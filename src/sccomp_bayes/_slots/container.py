@@ -53,6 +53,19 @@ def read_slot(data: Data, key: str, made_by: str) -> tuple[Data, Mapping[str, An
     return holder, slot
 
 
+def check_writable(data: Data, mod: str | None, key: str, *, copy: bool = False) -> None:
+    """Refuse, before any work is done, a result that could not be stored under `key`."""
+    if not isinstance(key, str) or key in ("", ".", "..") or "/" in key:
+        raise ValueError(f"`key_added={key!r}` could not be saved. Choose a name without '/'.")
+    if copy and data.isbacked:
+        raise ValueError("An object that is backed by a file cannot be copied. Leave out `copy=True`.")
+    target = resolve(data, mod)
+    if target.is_view and target.isbacked:
+        raise ValueError("A slice of a backed object cannot hold results. Load it with `.to_memory()` first.")
+    if data.is_view and not isinstance(data, AnnData) and not copy:
+        raise ValueError("A slice of a MuData shares its results with the whole. Call `.copy()` on it first.")
+
+
 def write_slot(
     data: Data,
     mod: str | None,
@@ -64,6 +77,7 @@ def write_slot(
     copy: bool = False,
 ) -> Data | None:
     """Store a finished result in one step, and return what a `tl` function returns."""
+    check_writable(data, mod, key, copy=copy)
     if copy:
         data = data.copy()
     target = resolve(data, mod)

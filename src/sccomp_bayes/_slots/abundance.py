@@ -1,0 +1,213 @@
+"""`uns["abundance"]`: where an object's samples x cell types table comes from, and that table as it now is."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from .._messages import listing, warn
+from .cells import Tally, tally
+from .container import Data, holder_of, read_slot, write_slot
+from .counts import check_size, check_unique, checked_counts
+from .labels import text_index
+from .metadata import indexed_by, joined_ids, merge_covariates, rows_for
+from .obs import category_colors, in_memory, obs_columns, obs_frame
+from .tables import annotation_table, pack_table, unpack_table
+
+KEY = "abundance"
+EFFECTIVE_LAYER = "effective_counts"
+_MADE_BY = "tl.cell_abundance, io.read_abundance or tl.blend"
+
+
+@dataclass(frozen=True)
+class Abundance:
+    """Samples x cell types, with what is known of the samples.
+
+    `source` is "blend" for the effective counts of a deconvolution, which are not whole numbers; `get.abundance`'s
+    table of them keeps that source. `varying` maps each `obs` column that differs within samples to a few of those.
+    """
+
+    counts: pd.DataFrame
+    covariates: pd.DataFrame
+    source: Literal["cells", "table", "blend"]
+    cell_type_key: str | None = None
+    sample_key: tuple[str, ...] = ()
+    colors: dict[str, str] = field(default_factory=dict)
+    varying: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Counting:
+    """How cells are counted and joined to metadata. `metadata_name` is the `uns` entry to follow, if any."""
+
+    sample_key: list[str]
+    cell_type_key: str
+    min_cells: int
+    metadata_key: list[str]
+    metadata_name: str | None
+
+    def tally(self, data: Data) -> Tally:
+        """Count the cells that `data` has now."""
+        return tally(data, self.sample_key, self.cell_type_key, self.min_cells)
+
+
+def read_abundance(data: Data, key: str = KEY) -> Abundance:
+    """The table of a prepared object, with its covariates as they are now. Stale or invalid counts are refused."""
+    if holder_of(data, key) is None:
+        raise KeyError(
+            f"This object has no `uns[{key!r}]`, so it is not known what its samples and cell types are. For cells run "
+            "`scb.tl.cell_abundance`, and for bulk samples `scb.tl.blend`. Pass a table of counts, also one that "
+            "`anndata.concat` made, through `scb.io.read_abundance`."
+        )
+    holder, slot = read_slot(data, key, _MADE_BY)
+    readers = {"cells": _from_cells, "table": _from_table, "blend": _from_blend}
+    if slot.get("source") not in readers:
+        raise ValueError(f"`uns[{key!r}]` was merged from objects of different kinds. Run `{_MADE_BY}` again.")
+    abundance = readers[slot["source"]](holder, slot)
+    empty = ~abundance.counts.to_numpy().any(axis=1)
+    if empty.any():
+        warn(f"Samples without any cells are left out: {listing(abundance.counts.index[empty])}.")
+        return replace(abundance, counts=abundance.counts[~empty], covariates=abundance.covariates[~empty])
+    return abundance
+
+
+def write_cell_counts(
+    data: Data, mod: str | None, key: str, counting: Counting, counts: pd.DataFrame, metadata: pd.DataFrame, copy: bool
+) -> Data | None:
+    """Store the counts of cells, and the metadata that was joined to their samples."""
+    slot = {
+        "source": "cells",
+        "params": json.dumps(asdict(counting)),
+        "labels": json.dumps([list(counts.index), list(counts.columns)]),
+        "counts": counts.to_numpy(),
+        "metadata": pack_table(metadata),
+    }
+    return write_slot(data, mod, key, slot, made_by=_MADE_BY, copy=copy)
+
+
+def mark_blend(target: Data, blend_key: str) -> None:
+    """Make the deconvolution in `uns[blend_key]` this object's table."""
+    write_slot(target, None, KEY, {"source": "blend", "blend_key": blend_key}, made_by=_MADE_BY)
+
+
+def as_table(abundance: Abundance) -> AnnData:
+    """An AnnData of samples x cell types that `read_abundance` reads. All that it holds follows slicing."""
+    counts, is_effective = abundance.counts, abundance.source == "blend"
+    var = pd.DataFrame(index=counts.columns)
+    if abundance.colors:
+        var["color"] = [abundance.colors.get(name) for name in counts.columns]
+    values = np.array(counts, np.float64 if is_effective else np.int64, order="C")
+    table = AnnData(values, obs=annotation_table(abundance.covariates), var=annotation_table(var))
+    if is_effective:
+        # Whole numbers show that counts were left alone; effective counts need a copy to show it.
+        table.layers[EFFECTIVE_LAYER] = values.copy()
+    write_slot(table, None, KEY, {"source": "table", "cell_types": json.dumps(list(counts.columns))}, made_by=_MADE_BY)
+    return table
+
+
+def table_contents(table: AnnData) -> Abundance:
+    """The counts in `X` and the covariates in `obs`, checked."""
+    check_size(*table.shape)
+    if table.X is None:
+        raise ValueError("This table has no `X`, which is where its counts belong.")
+    counts = pd.DataFrame(_dense(table.X), text_index(table.obs_names), text_index(table.var_names))
+    is_effective = EFFECTIVE_LAYER in table.layers
+    counts = checked_counts(counts, whole=not is_effective)
+    if is_effective and not np.allclose(counts, _dense(table.layers[EFFECTIVE_LAYER]), rtol=1e-5, atol=0):
+        raise ValueError(
+            f"`X` no longer holds the effective counts of the deconvolution. Restore it from "
+            f"`layers[{EFFECTIVE_LAYER!r}]`, or call `scb.get.abundance` again."
+        )
+    var = in_memory(table.var).set_axis(counts.columns)
+    colors = {name: str(color) for name, color in var["color"].dropna().items()} if "color" in var else {}
+    covariates = obs_frame(table).set_axis(counts.index).copy()
+    return Abundance(counts, covariates, "blend" if is_effective else "table", colors=colors)
+
+
+def joined_metadata(data: Data, counted: Tally, counting: Counting, table: pd.DataFrame | None) -> pd.DataFrame | None:
+    """A row for each sample from `table`, or else from the `uns` entry that `counting` follows, if it is there."""
+    name = "`metadata`"
+    if table is None:
+        holder = None if counting.metadata_name is None else holder_of(data, counting.metadata_name)
+        if holder is None:
+            return None
+        name, table = f"`uns[{counting.metadata_name!r}]`", holder.uns[counting.metadata_name]
+        if not isinstance(table, pd.DataFrame) and not hasattr(table, "to_memory"):
+            raise TypeError(f"{name} is a {type(table).__name__}. Make it a DataFrame, or pass `metadata=False`.")
+    ids = counted.counts.index
+    if counting.metadata_key != counting.sample_key:
+        keys, varying = counted.describe(data, counting.metadata_key)
+        for column, samples in varying.items():
+            raise ValueError(f"`metadata_key` {column!r} has several values within the samples {listing(samples)}.")
+        if (unnamed := keys.isna().any(axis=1)).any():
+            raise ValueError(f"`metadata_key` is missing for the samples {listing(ids[unnamed])}. Fill it in.")
+        ids = joined_ids(keys)
+    fix = (
+        "Add the rows, name the `obs` column that holds these ids with `metadata_key=`, "
+        "or do without the table with `metadata=False`."
+    )
+    rows = rows_for(ids, indexed_by(in_memory(table), counting.metadata_key, name), name, fix)
+    return rows.set_axis(counted.counts.index)
+
+
+def _from_cells(cells: Data, slot: Mapping[str, Any]) -> Abundance:
+    again = "Run `scb.tl.cell_abundance` again."
+    if not {"params", "labels", "counts", "metadata"} <= set(slot):
+        raise ValueError(f"The stored counts were merged from several objects. {again}")
+    counting = Counting(**json.loads(slot["params"]))
+    try:
+        counted = counting.tally(cells)
+    except KeyError as error:
+        raise ValueError(f"The labels that the cells were counted by are gone: {error.args[0]} {again}") from None
+    stored = pd.DataFrame(np.asarray(slot["counts"]), *map(text_index, json.loads(slot["labels"])))
+    now, then = counted.counts.align(stored, fill_value=0)
+    if (changed := (now != then).any(axis=1)).any():
+        raise ValueError(
+            f"Cells were filtered, added or relabelled since they were counted ({stored.to_numpy().sum():,} then, "
+            f"{counted.counts.to_numpy().sum():,} now), which changed the samples {listing(now.index[changed])}. {again}"
+        )
+
+    metadata = joined_metadata(cells, counted, counting, None)
+    if metadata is None:
+        metadata = unpack_table(slot["metadata"]).loc[counted.counts.index]
+    from_obs, varying = counted.describe(cells, [name for name in obs_columns(cells) if name != counting.cell_type_key])
+    colors = category_colors(cells, counting.cell_type_key)
+    return Abundance(
+        counted.counts.astype(np.float64),
+        merge_covariates(from_obs, metadata),
+        "cells",
+        counting.cell_type_key,
+        tuple(counting.sample_key),
+        {name: colors[name] for name in counted.counts.columns if name in colors},
+        {name: samples for name, samples in varying.items() if name not in metadata},
+    )
+
+
+def _from_table(table: Data, slot: Mapping[str, Any]) -> Abundance:
+    cell_types = json.loads(slot.get("cell_types", "[]"))
+    if table.n_obs and table.obs_names.isin(cell_types).all() and not table.var_names.isin(cell_types).all():
+        raise ValueError("This table has its cell types in rows. Transpose it back with `.T`.")
+    return table_contents(table)
+
+
+def _from_blend(bulk: Data, slot: Mapping[str, Any]) -> Abundance:
+    from .blend import effective_counts  # which marks its objects through this module
+
+    counts = effective_counts(bulk, slot["blend_key"])
+    counts = pd.DataFrame(counts.to_numpy(np.float64), text_index(counts.index), text_index(counts.columns))
+    check_unique(counts.index, "sample", "Call `obs_names_make_unique()`.")
+    covariates = obs_frame(bulk)
+    return Abundance(counts, covariates.set_axis(text_index(covariates.index)).loc[counts.index], "blend")
+
+
+def _dense(matrix: Any) -> np.ndarray:
+    """A small matrix of any kind that AnnData holds (backed, Dask, sparse), as floats."""
+    matrix = matrix.compute() if hasattr(matrix, "compute") else matrix[:]
+    return np.array(matrix.toarray() if sparse.issparse(matrix) else matrix, np.float64)

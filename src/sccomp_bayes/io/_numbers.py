@@ -1,0 +1,60 @@
+"""Numbers as people write them. What could be read in two ways is refused."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
+_SPACING = "[ \u00a0\u202f'’]"
+
+
+def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:(?:[{thousands}]|{_SPACING})[0-9]{{3}})+)"
+    return re.compile(rf"[-+−]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?")
+
+
+_NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_TO_PYTHON = {
+    mark: str.maketrans({**dict.fromkeys(other + _SPACING[1:-1]), mark: ".", "−": "-"}) for mark, other in (".,", ",.")
+}
+
+
+def is_number(text: str) -> bool:
+    """Whether `text` is a number under either decimal mark."""
+    return any(pattern.fullmatch(text) for pattern in _NUMBER.values())
+
+
+def proven_marks(texts: Iterable[str]) -> dict[str, str]:
+    """Each decimal mark that some number can only be read with, and that number."""
+    proofs: dict[str, str] = {}
+    for text in texts:
+        marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text)]
+        if len(marks) == 1:
+            proofs.setdefault(marks[0], text)
+    return proofs
+
+
+def decimal_mark(numbers: Iterable[str], separator: str, where: str) -> str:
+    """The decimal mark of `numbers`, which were found between `separator`s."""
+    numbers = list(numbers)
+    proofs = proven_marks(numbers)
+    if len(proofs) > 1:
+        raise ValueError(f"{where} mixes decimal marks, as in {proofs['.']!r} and {proofs[',']!r}. Use one of them.")
+    if proofs:
+        return next(iter(proofs))
+    # Every mark that is left has three digits after it. A point is a decimal point unless the file suggests otherwise.
+    points_may_group = separator == ";" or (separator != "," and any("." not in text for text in numbers))
+    for text in numbers:
+        if "," in text or ("." in text and points_may_group):
+            raise ValueError(
+                f"{where} has {text!r}, which may have a decimal mark or a thousands separator. "
+                "Say which character is the decimal mark with `decimal='.'` or `decimal=','`."
+            )
+    return "."
+
+
+def parse_numbers(texts: Iterable[str], mark: str) -> np.ndarray:
+    """The value of each text, or NaN where it is not a number with this decimal mark."""
+    pattern, to_python = _NUMBER[mark], _TO_PYTHON[mark]
+    return np.array([float(text.translate(to_python)) if pattern.fullmatch(text) else np.nan for text in texts])

@@ -1,0 +1,128 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Literal
+
+import pandas as pd
+
+from .._messages import listing, warn
+from .._slots.abundance import Counting, joined_metadata, write_cell_counts
+from .._slots.container import Data, check_writable, holder_of, resolve
+from .._slots.metadata import merge_covariates
+from .._slots.obs import obs_columns
+
+
+def cell_abundance(
+    data: Data,
+    sample_key: str | Sequence[str],
+    cell_type_key: str,
+    *,
+    metadata: pd.DataFrame | str | Literal[False] | None = None,
+    metadata_key: str | Sequence[str] | None = None,
+    min_cells: int = 1,
+    mod: str | None = None,
+    key_added: str = "abundance",
+    copy: bool = False,
+) -> Data | None:
+    """Count the cells of each type in each sample, from their labels in `obs`.
+
+    The covariates of a sample are the `obs` columns that are constant within samples, and its row of `metadata`.
+    They are read afresh whenever they are used, so they can be added or corrected later. Once cells are filtered or
+    relabelled, the counts are refused until this is run again. `X` is never read.
+
+    Parameters
+    ----------
+    data
+        Cells, with their labels in `obs`. Cells that lack a label are left out, with a warning.
+    sample_key
+        The `obs` column that names the samples, or several whose combinations do, as in `"donor1_treated"`.
+    cell_type_key
+        The `obs` column of cell types.
+    metadata
+        Covariates, a row an id: a table, or the name of one in `uns`. By default `uns["patient_metadata"]` if it is
+        there; `False` for none. Ids are in the table's column named `metadata_key`, or else in its index.
+    metadata_key
+        The `obs` column with the ids of `metadata`, such as the patient where each has several samples. By default
+        `sample_key`.
+    min_cells
+        Samples with fewer cells are left out, and named in a warning.
+    mod
+        The modality of a MuData to act on.
+    key_added
+        Where in `uns` to store the counts.
+    copy
+        Return a changed copy, and leave `data` as it is.
+
+    Returns
+    -------
+    `None`, or the copy. Sets `uns[key_added]`: the counts, the joined metadata and the parameters. Read it with
+    :func:`~sccomp_bayes.get.abundance`.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> adata = scb.datasets.simulated_cells()
+    >>> scb.tl.cell_abundance(adata, "patient", "cell_type")
+    >>> scb.get.abundance(adata).shape
+    (36, 10)
+    """
+    cells = resolve(data, mod)
+    check_writable(data, mod, key_added, copy=copy)
+    sample_keys = _names(sample_key, "sample_key")
+    if not isinstance(cell_type_key, str):
+        raise TypeError(f"`cell_type_key` must be the name of an `obs` column, not a {type(cell_type_key).__name__}.")
+    if cell_type_key in sample_keys:
+        raise ValueError(f"{cell_type_key!r} cannot name both the samples and the cell types.")
+    if not isinstance(min_cells, Integral) or min_cells < 0:
+        raise ValueError(f"`min_cells` must be a whole number of cells, not {min_cells!r}.")
+    counting = Counting(
+        sample_keys,
+        cell_type_key,
+        max(int(min_cells), 1),
+        sample_keys if metadata_key is None else _names(metadata_key, "metadata_key"),
+        _entry_to_follow(cells, metadata),
+    )
+
+    counted = counting.tally(cells)
+    if counted.counts.empty:
+        raise ValueError(
+            f"No sample has {counting.min_cells:,} or more cells with labels in {listing([*sample_keys, cell_type_key])}."
+        )
+    if len(counted.counts) > 1 and counted.counts.sum(axis=1).max() == 1:
+        raise ValueError(f"Every sample has a single cell. Does {listing(sample_keys)} name samples, and not cells?")
+    joined = joined_metadata(cells, counted, counting, metadata if isinstance(metadata, pd.DataFrame) else None)
+    if joined is None:
+        if metadata_key is not None:
+            raise ValueError("`metadata_key` is given, but there is no table to join. Pass it as `metadata=`.")
+        joined = pd.DataFrame(index=counted.counts.index)
+    # Called for its refusal of a column on which `obs` and the metadata disagree.
+    merge_covariates(counted.describe(cells, [name for name in obs_columns(cells) if name in joined])[0], joined)
+
+    if counted.n_unlabelled:
+        warn(
+            f"{counted.n_unlabelled:,} of {cells.n_obs:,} cells lack a label in "
+            f"{listing([*sample_keys, cell_type_key])}, and are not counted."
+        )
+    if len(counted.small_samples):
+        warn(f"Samples with fewer than {min_cells:,} cells are left out: {listing(counted.small_samples, 50)}.")
+    return write_cell_counts(data, mod, key_added, counting, counted.counts, joined, copy)
+
+
+def _names(key: str | Sequence[str], argument: str) -> list[str]:
+    names = [key] if isinstance(key, str) else key
+    if not isinstance(names, Sequence | pd.Index) or not len(names) or not all(isinstance(n, str) for n in names):
+        raise TypeError(f"`{argument}` must be the name of an `obs` column, or a list of such names.")
+    return list(dict.fromkeys(names))
+
+
+def _entry_to_follow(cells: Data, metadata: object) -> str | None:
+    if metadata is None:
+        return "patient_metadata"
+    if metadata is False or isinstance(metadata, pd.DataFrame):
+        return None
+    if not isinstance(metadata, str):
+        raise TypeError(f"`metadata` must be a DataFrame or the name of one in `uns`, not a {type(metadata).__name__}.")
+    if holder_of(cells, metadata) is None:
+        raise KeyError(f"`metadata={metadata!r}` is not in `uns`, which has {listing(cells.uns, 20) or 'nothing'}.")
+    return metadata
