@@ -7,12 +7,33 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+from .._messages import logger
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without "nnan" and "ninf", so that a NaN still fails an acceptance test.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _FAST = {"contract", "reassoc", "nsz", "arcp"}
+
+
+class _CompileNotice(event.Listener):
+    """Explains the wait of a first call. numba sends no event for a kernel that it finds on disk."""
+
+    def __init__(self) -> None:
+        self.told = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.told and started.data["dispatcher"].py_func.__module__.startswith("sccomp_bayes."):
+            self.told = True
+            logger.warning("sccomp_bayes is compiling for this machine. That takes some seconds, on first use only.")
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 @cache

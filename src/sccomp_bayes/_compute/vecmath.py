@@ -66,3 +66,28 @@ def log32(x: Any) -> Any:
     s = (mantissa - f32(1)) / (mantissa + f32(1))
     z = s * s
     return f32(power) * f32(_LN2) + s * (f32(2) + z * (f32(2 / 3) + z * (f32(2 / 5) + z * f32(2 / 7))))
+
+
+@elementwise
+def _stirling_tail(inverse: float) -> float:
+    square = inverse * inverse
+    return inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square * (1 / 1680))))
+
+
+@elementwise
+def log_rising(a: float, y: float) -> tuple[float, float]:
+    """`lgamma(a + y) - lgamma(a)` to 1e-8, and its derivative in `a`, for `a` in 1e-150 to 1e70 and `y >= 0`.
+
+    Both arguments step up by four, to where Stirling's series holds. Nothing cancels when `a` dwarfs `y`.
+    """
+    b = a + y
+    pair_a, pair_b = a * (a + 3), b * (b + 3)
+    steps_a, over_steps_b = pair_a * (pair_a + 2), 1 / (pair_b * (pair_b + 2))
+    over_a, over_b = 1 / (a + 4), 1 / (b + 4)
+    growth = y * over_a
+    ratio = 1 + growth
+    log_ratio = log(ratio) + (growth - (ratio - 1)) * (a + 4) * over_b
+    value = (a + 3.5) * log_ratio + y * (log(b + 4) - 1) + _stirling_tail(over_b) - _stirling_tail(over_a)
+    slope = log_ratio + (over_a - over_b) * (0.5 + (over_a + over_b) * (1 / 12))
+    slope += (2 * pair_a + 2) * (2 * a + 3) / steps_a - (2 * pair_b + 2) * (2 * b + 3) * over_steps_b
+    return value + log(steps_a * over_steps_b), slope

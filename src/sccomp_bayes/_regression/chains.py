@@ -1,0 +1,142 @@
+"""The chain runner of both models: rounds of sweeps, until the reported effects have converged."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._compute.tasks import checkpoint
+from .diagnostics import diagnose, shortfall
+from .predictive import Replicates, check_samples, check_types
+from .priors import Priors, PublishedPriors
+from .problem import Convergence, Posterior, Problem
+from .published import PublishedChain
+from .robust import RobustChain
+
+Chain: TypeAlias = PublishedChain | RobustChain
+Map: TypeAlias = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterable[Any]]
+
+MOST_SWEEPS = 50_000
+"""A chain's cap, where the user leaves the length open."""
+_FIRST_SWEEPS = 400
+_MOST_KEPT = 6000
+_REPLICATES = 200
+_NOISE_ROWS = 512
+_COUNTS_PER_CALL = 2_000_000  # a kernel cannot be interrupted, so each call is a small part of a second
+_COUNTS_PER_TASK = 30_000_000  # the progress bar moves between tasks
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the problems of one call share."""
+
+    priors: Priors
+    n_chains: int
+    n_draws: int | None
+
+
+def _pieces(total: int, longest: int) -> list[int]:
+    n_pieces = math.ceil(total / max(longest, 1))
+    return [(total + piece) // n_pieces for piece in range(n_pieces)]
+
+
+def _sweep_cost(problem: Problem) -> int:
+    """In counts, with allowance for small tables and wide designs."""
+    n_samples, n_types = problem.counts.shape
+    return (n_samples + 30) * n_types * (1 + problem.x.shape[1] ** 2 // 300)
+
+
+def _start(problem: Problem, priors: Priors, seed: np.random.SeedSequence) -> Chain:
+    rng = np.random.Generator(np.random.SFC64(seed))
+    chain = PublishedChain(problem, priors, rng) if isinstance(priors, PublishedPriors) else RobustChain(problem, priors, rng)
+    for n_sweeps in _pieces(chain.warm_up_sweeps, _COUNTS_PER_CALL // _sweep_cost(problem)):
+        checkpoint()
+        chain.warm_up(n_sweeps)
+    return chain
+
+
+def _extend(chain: Chain, n_draws: int, thin: int, cost: int) -> tuple[Chain, np.ndarray]:
+    draws = []
+    for length in _pieces(n_draws, _COUNTS_PER_CALL // (cost * thin)):
+        checkpoint()
+        draws.append(chain.sample(length, thin))
+    return chain, np.concatenate(draws)
+
+
+def _repeat_study(chain: Chain, n_repeats: int, n_noise_rows: int) -> tuple[Replicates, np.ndarray]:
+    """Simulated repeats, and some samples' deviations, from the sweeps that follow the kept draws."""
+    repeats, deviations = [], []
+    for _ in range(n_repeats):
+        checkpoint()
+        chain.sample(1, 1)
+        repeats.append(Replicates.draw(chain.state.counts.T, chain.prediction(), chain.new_samples(), chain.rng))
+    deviations = chain.deviations()
+    return Replicates.join(repeats), chain.rng.permutation(deviations)[:n_noise_rows]
+
+
+def _judge(problem: Problem, draws: np.ndarray, judged: np.ndarray) -> tuple[Convergence, float]:
+    """Diagnostics of the judged types' effects (NaN elsewhere), and their shortfall."""
+    wanted = judged > 0
+    coef = draws[:, :, 1 : 1 + problem.x.shape[1]][..., wanted]
+    found = diagnose(problem.report.astype(np.float32) @ coef)
+    # The errors of a node's layers average out.
+    missing = shortfall(found.r_hat, found.ess, found.ppi_error * np.sqrt(judged[wanted]))
+    r_hat, ess, ppi_error = full = np.full((3, len(problem.report), len(judged)), np.nan)
+    full[..., wanted] = found.r_hat, found.ess, found.ppi_error
+    return Convergence(r_hat, ess, ppi_error, missing <= 1), missing
+
+
+def run_chains(
+    problem: Problem,
+    settings: Settings,
+    seed: np.random.SeedSequence,
+    judged: np.ndarray,
+    checks: bool,
+    run: Map,
+    progress: Callable[[float], None],
+) -> Posterior:
+    """Fit one problem. `run` maps a function over the chains; `progress` hears the estimated share done."""
+    chains = list(run(_start, [(problem, settings.priors, child) for child in seed.spawn(settings.n_chains)]))
+    cost = _sweep_cost(problem)
+    parts: list[np.ndarray] = []
+    thin, n_kept, goal = 1, 0, settings.n_draws or _FIRST_SWEEPS
+    while True:
+        for length in _pieces(goal - n_kept, _COUNTS_PER_TASK // (cost * thin)):
+            chains, new = map(list, zip(*run(_extend, [(chain, length, thin, cost) for chain in chains]), strict=True))
+            parts.append(np.stack(new))
+            n_kept += length
+            progress(n_kept / goal)
+        draws = np.concatenate(parts, axis=1)
+        convergence, missing = _judge(problem, draws, judged)
+        if settings.n_draws or convergence.reached or goal * thin >= MOST_SWEEPS:
+            break
+        sweeps = min(goal * thin * min(max(1.1 * missing, 1.3), 2.5), MOST_SWEEPS)
+        # What was drawn while chains still disagreed may be warm-up, so the oldest tenth goes each round.
+        draws = draws[:, n_kept // 10 :]
+        while sweeps / thin > max(_MOST_KEPT // settings.n_chains, 2 * _FIRST_SWEEPS):
+            draws, thin = draws[:, ::-2][:, ::-1], 2 * thin
+        parts, n_kept, goal = [draws], draws.shape[1], math.ceil(sweeps / thin)
+
+    n_columns = problem.x.shape[1]
+    posterior = Posterior(
+        intercept=draws[:, :, 0],
+        coef=draws[:, :, 1 : 1 + n_columns],
+        scales={name: draws[:, :, 1 + n_columns + index] for index, name in enumerate(chains[0].scale_names)},
+        noise=np.zeros((1, len(judged))),
+        convergence=convergence,
+        type_check={},
+        sample_check={},
+    )
+    if not checks:
+        return posterior
+    shares = [math.ceil(total / settings.n_chains) for total in (_REPLICATES, _NOISE_ROWS)]
+    repeats, noise = zip(*run(_repeat_study, [(chain, *shares) for chain in chains]), strict=True)
+    replicates = Replicates.join(list(repeats))
+    return replace(
+        posterior,
+        noise=np.concatenate(noise),
+        type_check=check_types(problem.counts, replicates),
+        sample_check=check_samples(replicates),
+    )

@@ -1,0 +1,181 @@
+"""Spike-and-slab regression under a Gaussian likelihood: the step that both models build their moves on.
+
+A `system` is the precision matrix of D coefficients, with the linear term as a last column.
+A `slab` is coefficients × components × (weight, mean, precision), and its component 0 is the spike.
+"""
+
+import math
+
+import numpy as np
+from numpy.random import Generator
+
+from ..._compute.jit import subroutine
+
+WEIGHT, MEAN, PRECISION = range(3)
+MOST_COMPONENTS = 4
+
+
+@subroutine
+def fill_systems(design: np.ndarray, precision: np.ndarray, linear: np.ndarray, systems: np.ndarray) -> None:
+    """The upper triangles of weighted least-squares systems that share a design, as two matrix products.
+
+    `design` is D × observations; `precision` and `linear` are systems × observations.
+    """
+    size, n_observations = design.shape
+    products = np.empty((size * (size + 1) // 2, n_observations))
+    pair = 0
+    for row in range(size):
+        for column in range(row, size):
+            for i in range(n_observations):
+                products[pair, i] = design[row, i] * design[column, i]
+            pair += 1
+    packed, right = np.dot(precision, products.T), np.dot(linear, design.T)
+    for s in range(len(systems)):
+        pair = 0
+        for row in range(size):
+            for column in range(row, size):
+                systems[s, row, column] = packed[s, pair]
+                pair += 1
+            systems[s, row, size] = right[s, row]
+
+
+@subroutine
+def pivot(system: np.ndarray, first: int, k: int, sign: float) -> None:
+    """Sweep coefficient `k` into (`sign` 1) or out of (-1) the symmetric block from `first` on.
+
+    Swept coefficients hold minus their covariance, and their mean. The others hold what is left to explain.
+    """
+    size = len(system)
+    inverse = 1 / system[k, k]
+    for row in range(first, size):
+        if row != k:
+            factor = system[row, k] * inverse
+            for column in range(first, size + 1):
+                system[row, column] -= factor * system[k, column]
+            system[row, k] = sign * factor
+    for column in range(first, size + 1):
+        system[k, column] *= sign * inverse
+    system[k, k] = -inverse
+
+
+@subroutine
+def choose_component(
+    rng: Generator, precision: float, linear: float, slab: np.ndarray, r: int, given: int
+) -> tuple[int, float]:
+    """Draw coefficient `r`'s component, unless `given` is one, from its likelihood. Also return its probability."""
+    n_components = slab.shape[1]
+    # Dividing through by the likelihood's maximum would lose precision where it is flat, so use the best component.
+    best = 0.0 if slab[r, 0, WEIGHT] > 0 else -np.inf
+    for k in range(1, n_components):
+        pull = slab[r, k, PRECISION] * slab[r, k, MEAN]
+        if slab[r, k, WEIGHT] > 0:
+            best = max(best, (linear + pull) ** 2 / (precision + slab[r, k, PRECISION]) - pull * slab[r, k, MEAN])
+    chosen, chosen_mass = 0, slab[r, 0, WEIGHT] * math.exp(min(-0.5 * best, 0.0))
+    total = chosen_mass
+    uniform = rng.random()
+    for k in range(1, n_components):
+        pull = slab[r, k, PRECISION] * slab[r, k, MEAN]
+        variance = 1 / (precision + slab[r, k, PRECISION])
+        fit = min((linear + pull) ** 2 * variance - pull * slab[r, k, MEAN] - best, 0.0)
+        mass = slab[r, k, WEIGHT] * math.sqrt(slab[r, k, PRECISION] * variance) * math.exp(0.5 * fit)
+        total += mass
+        # One pass: each component displaces the choice so far with its share, and the uniform is recycled.
+        takes_over = uniform * total < mass
+        if k == given or (given < 0 and takes_over):
+            chosen, chosen_mass = k, mass
+        if mass > 0:
+            uniform = uniform * total / mass if takes_over else (uniform * total - mass) / (total - mass)
+    return chosen, chosen_mass / total
+
+
+@subroutine
+def draw_swept(
+    rng: Generator, system: np.ndarray, first: int, component: np.ndarray, coef: np.ndarray, replay: bool
+) -> float:
+    """Draw the swept coefficients, one given another, and zero the rest. Returns the log density, less its 2π."""
+    size = len(system)
+    log_density = 0.0
+    for k in range(first, size):
+        if component[k - first] == 0:
+            coef[k] = 0.0
+            continue
+        variance = -system[k, k]
+        if not replay:
+            coef[k] = system[k, size] + math.sqrt(variance) * rng.standard_normal()
+        surprise = coef[k] - system[k, size]
+        log_density -= 0.5 * (surprise * surprise / variance + math.log(variance))
+        for row in range(k + 1, size):
+            slope = system[k, row] / variance
+            system[row, size] -= slope * surprise
+            for column in range(row, size):
+                system[row, column] += slope * system[k, column]
+    return log_density
+
+
+@subroutine
+def eliminate(system: np.ndarray, n_first: int) -> None:
+    """Integrate the first coefficients out of the upper triangle, and mirror what is left."""
+    size = len(system)
+    for k in range(n_first):
+        inverse = 1 / system[k, k]
+        for row in range(k + 1, size):
+            factor = system[k, row] * inverse
+            for column in range(row, size + 1):
+                system[row, column] -= factor * system[k, column]
+    for row in range(n_first, size):
+        for column in range(row + 1, size):
+            system[column, row] = system[row, column]
+
+
+@subroutine
+def draw_eliminated(rng: Generator, system: np.ndarray, n_first: int, coef: np.ndarray) -> None:
+    """Draw the coefficients that `eliminate` took out, given the later ones."""
+    size = len(system)
+    for k in range(n_first - 1, -1, -1):
+        linear = system[k, size]
+        for column in range(k + 1, size):
+            linear -= system[k, column] * coef[column]
+        coef[k] = (linear + math.sqrt(system[k, k]) * rng.standard_normal()) / system[k, k]
+
+
+@subroutine
+def draw_selection(
+    rng: Generator,
+    system: np.ndarray,
+    slab: np.ndarray,
+    start: np.ndarray,
+    component: np.ndarray,
+    coef: np.ndarray,
+    backwards: bool,
+    replay: bool,
+) -> float:
+    """One Gibbs scan of the last coefficients' components from `start`, with all values integrated out; then a draw.
+
+    With `replay`, `component` and `coef` are given instead. Either way, returns the log density of that path.
+    A scan whose direction is a coin toss is reversible.
+    """
+    size, n_selectable = len(system), len(start)
+    first = size - n_selectable
+    log_density = 0.0
+    for step in range(2 * n_selectable):
+        r = step % n_selectable
+        r = n_selectable - 1 - r if backwards else r
+        k, old, new = first + r, 0, start[r]
+        if step >= n_selectable:  # the first pass only sweeps in what the start includes
+            old = start[r]
+            precision, linear = system[k, k], system[k, size]
+            if old:
+                linear = -linear / precision - slab[r, old, PRECISION] * slab[r, old, MEAN]
+                precision = -1 / precision - slab[r, old, PRECISION]
+            new, chance = choose_component(rng, max(precision, 0.0), linear, slab, r, component[r] if replay else -1)
+            component[r] = new
+            log_density += math.log(chance)
+        if old and new != old:
+            pivot(system, first, k, -1.0)
+            system[k, k] -= slab[r, old, PRECISION]
+            system[k, size] -= slab[r, old, PRECISION] * slab[r, old, MEAN]
+        if new and new != old:
+            system[k, k] += slab[r, new, PRECISION]
+            system[k, size] += slab[r, new, PRECISION] * slab[r, new, MEAN]
+            pivot(system, first, k, 1.0)
+    return log_density + draw_swept(rng, system, first, component, coef, replay)
