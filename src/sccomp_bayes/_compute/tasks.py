@@ -1,15 +1,19 @@
 """Every independent piece of work runs through `Workers`: on threads by default, else on the user's executor."""
 
 import os
+import sys
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from numbers import Integral
 from typing import Any, Self, TypeVar
 
-from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
 
 Result = TypeVar("Result")
 _thread = threading.local()
@@ -17,50 +21,172 @@ _thread = threading.local()
 
 def checkpoint() -> None:
     """Give up if the caller has failed or was interrupted. Long tasks call this between kernels."""
-    if hasattr(_thread, "stop") and _thread.stop.is_set():
+    if (stop := getattr(_thread, "stop", None)) is not None and stop.is_set():
         raise CancelledError
+
+
+class _Bar(tqdm):
+    monitor_interval = 0  # tqdm's monitor is a thread that outlives the bar
 
 
 def progress_bar(description: str, total: int, unit: str) -> tqdm:
     """A bar that appears only once the work has proved long."""
-    return tqdm(desc=description, total=total, unit=unit, delay=2, leave=False)
+    return _Bar(desc=description, total=total, unit=unit, delay=2, leave=False, miniters=0)
 
 
 class Workers:
-    """A context in which tasks run. Leaving it, for any reason, leaves none of its threads behind."""
+    """A context in which tasks run. Leaving it, for any reason, leaves none of its threads behind.
+
+    `n_jobs` is how many tasks run at once: as asked, or else the usable cores, or the size of the executor.
+    """
 
     def __init__(self, n_jobs: int | None = None, executor: Any = None) -> None:
-        self.n_jobs = (os.cpu_count() or 1) if n_jobs in (None, -1) else n_jobs
+        if n_jobs is not None and (isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral)):
+            raise TypeError(f"`n_jobs` must be a whole number or None, not {n_jobs!r}.")
+        if n_jobs is not None and n_jobs < 1 and n_jobs != -1:
+            raise ValueError(f"`n_jobs` must be at least 1, or -1 or None for every core, not {n_jobs}.")
+        self._asked = None if n_jobs is None or n_jobs == -1 else int(n_jobs)
+        self._client, self._submit_options = _dask_client(executor)
+        if not (executor is None or self._client is not None or isinstance(executor, Executor)):
+            raise TypeError(
+                f"`executor` must be a concurrent.futures.Executor or a Dask Client, not a {type(executor).__name__}."
+            )
         self._executor = executor
-        self._stop = threading.Event()
-        self._pending: deque[Any] = deque()
-        self._cleanup = ExitStack()
+        self.n_jobs = self._size()
 
     def __enter__(self) -> Self:
-        if self._executor is None:
-            self._cleanup.enter_context(threadpool_limits(1))
-            pool = ThreadPoolExecutor(self.n_jobs, initializer=setattr, initargs=(_thread, "stop", self._stop))
-            self._executor = self._cleanup.enter_context(pool)
+        self._stop = threading.Event()
+        self._unfinished: set[Any] = set()
+        self._shared: list[Any] = []
+        self._cleanup = ExitStack()
+        self._cleanup.enter_context(_blas.single_threaded())
+        self._pool = self._executor
+        if self._pool is None:
+            self._pool = self._cleanup.enter_context(ThreadPoolExecutor(self.n_jobs, "sccomp_bayes"))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
-        for future in self._pending:
-            future.cancel()
-        self._cleanup.close()
+        with self._cleanup:
+            if self._client is None:
+                running = [future for future in self._unfinished if not future.cancel()]
+                if isinstance(self._pool, ThreadPoolExecutor):
+                    wait(running)
+            elif self._client.status == "running" and (self._unfinished or self._shared):
+                self._client.cancel([*self._unfinished, *self._shared])
 
     def share(self, value: Any) -> Any:
-        """What to put in tasks in place of a large `value` that they all use, so that it travels once."""
-        return value
+        """What to pass to tasks, as an argument of its own, in place of a large `value`, so that it travels once."""
+        if self._client is None:
+            return value
+        # Scattered data is lost with the workers that hold it. A task's result is made again by the scheduler.
+        with _large_tasks():
+            future = self._client.submit(_Shared(value), pure=False, **self._submit_options)
+        self._shared.append(future)
+        return future
 
     def map(self, function: Callable[..., Result], tasks: Iterable[tuple[Any, ...]]) -> Iterator[Result]:
         """Yield `function(*task)` in order, drawing only a few tasks ahead so that memory stays bounded.
 
         `function` is a plain module-level function: a compiled one would lose its disk cache on a cluster.
         """
-        for task in tasks:
-            self._pending.append(self._executor.submit(function, *task))
-            if len(self._pending) > 2 * self.n_jobs:
-                yield self._pending.popleft().result()
-        while self._pending:
-            yield self._pending.popleft().result()
+        pending: deque[Any] = deque()
+        for number, task in enumerate(tasks, 1):
+            pending.append(self._submit(function, task))
+            self._unfinished.add(pending[-1])
+            if self._client is not None and number % (2 * self.n_jobs) == 0:
+                self.n_jobs = self._size()  # workers join and leave
+            while len(pending) > 2 * self.n_jobs:
+                yield self._result(pending.popleft())
+        while pending:
+            yield self._result(pending.popleft())
+
+    def _size(self) -> int:
+        if self._asked is not None:
+            return self._asked
+        if self._client is not None:
+            return max(sum(self._client.nthreads().values()), 1)
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return getattr(self._executor, "_max_workers", cores)
+
+    def _submit(self, function: Callable[..., Any], task: tuple[Any, ...]) -> Any:
+        if self._client is not None:
+            with _large_tasks():
+                return self._client.submit(partial(_run, None, function), *task, pure=False, **self._submit_options)
+        stop = self._stop if isinstance(self._pool, ThreadPoolExecutor) else None
+        return self._pool.submit(_run, stop, function, *task)
+
+    def _result(self, future: Any) -> Any:
+        result = future.result()
+        self._unfinished.remove(future)
+        return result
+
+
+def _run(stop: threading.Event | None, function: Callable[..., Result], *arguments: Any) -> Result:
+    _thread.stop = stop
+    try:
+        with _blas.single_threaded():
+            return function(*arguments)
+    finally:
+        _thread.stop = None
+
+
+def _dask_client(executor: Any) -> tuple[Any, dict[str, Any]]:
+    """The client behind `executor`, if there is one, and the options that its tasks should have."""
+    distributed = sys.modules.get("distributed")
+    if distributed is not None and isinstance(executor, distributed.Client):
+        return executor, {}
+    if distributed is not None and isinstance(executor, distributed.cfexecutor.ClientExecutor):
+        return executor._client, {name: value for name, value in executor._kwargs.items() if name != "pure"}
+    return None, {}
+
+
+class _Shared:
+    """A task that returns a value, which it hides from Dask's search of arguments for further tasks."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+@contextmanager
+def _large_tasks() -> Iterator[None]:
+    """Dask advises scattering what is large, which would not survive the loss of a worker."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
+
+
+class _Blas:
+    """BLAS on one thread for as long as anyone needs it: tasks fill the cores, and sums keep their order."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+
+    @contextmanager
+    def single_threaded(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limit = _thread_pools().limit(limits=1, user_api="blas")
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.restore_original_limits()
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding the loaded libraries takes milliseconds, so it is done once, after loading the BLAS of the kernels."""
+    import scipy.linalg  # noqa: F401
+
+    return ThreadpoolController()
+
+
+_blas = _Blas()

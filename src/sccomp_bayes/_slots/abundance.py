@@ -57,6 +57,33 @@ class Counting:
         """Count the cells that `data` has now."""
         return tally(data, self.sample_key, self.cell_type_key, self.min_cells)
 
+    def metadata(self, data: Data, given: pd.DataFrame | None = None) -> pd.DataFrame | None:
+        """The `given` table, or else the followed one if it is there, indexed by its ids."""
+        table = _from_uns(data, self.metadata_name) if given is None else given
+        return None if table is None else indexed_by(table, self.metadata_key, self._table_name)
+
+    def join(self, data: Data, counted: Tally, metadata: pd.DataFrame | None) -> pd.DataFrame:
+        """The row of `metadata` for each counted sample."""
+        ids = samples = counted.counts.index
+        if metadata is None:
+            return pd.DataFrame(index=samples)
+        if self.metadata_key != self.sample_key:
+            keys, varying = counted.describe(data, self.metadata_key)
+            for column, mixed in varying.items():
+                raise ValueError(f"`metadata_key` {column!r} has several values within the samples {listing(mixed)}.")
+            if (unnamed := keys.isna().any(axis=1)).any():
+                raise ValueError(f"`metadata_key` is missing for the samples {listing(samples[unnamed])}. Fill it in.")
+            ids = joined_ids(keys)
+        fix = (
+            "Add the rows, or run `scb.tl.cell_abundance` with `metadata_key=` naming the `obs` column that holds "
+            "these ids, or with `metadata=False` to do without the table."
+        )
+        return rows_for(ids, metadata, self._table_name, fix).set_axis(samples)
+
+    @property
+    def _table_name(self) -> str:
+        return "`metadata`" if self.metadata_name is None else f"`uns[{self.metadata_name!r}]`"
+
 
 def read_abundance(data: Data, key: str = KEY) -> Abundance:
     """The table of a prepared object, with its covariates as they are now. Stale or invalid counts are refused."""
@@ -79,15 +106,21 @@ def read_abundance(data: Data, key: str = KEY) -> Abundance:
 
 
 def write_cell_counts(
-    data: Data, mod: str | None, key: str, counting: Counting, counts: pd.DataFrame, metadata: pd.DataFrame, copy: bool
+    data: Data,
+    mod: str | None,
+    key: str,
+    counting: Counting,
+    counts: pd.DataFrame,
+    metadata: pd.DataFrame | None,
+    copy: bool,
 ) -> Data | None:
-    """Store the counts of cells, and the metadata that was joined to their samples."""
+    """Store the counts of cells, and their metadata in case it has no home in `uns`, or loses it."""
     slot = {
         "source": "cells",
         "params": json.dumps(asdict(counting)),
         "labels": json.dumps([list(counts.index), list(counts.columns)]),
         "counts": counts.to_numpy(),
-        "metadata": pack_table(metadata),
+        "metadata": {} if metadata is None else pack_table(metadata),
     }
     return write_slot(data, mod, key, slot, made_by=_MADE_BY, copy=copy)
 
@@ -131,35 +164,19 @@ def table_contents(table: AnnData) -> Abundance:
     return Abundance(counts, covariates, "blend" if is_effective else "table", colors=colors)
 
 
-def joined_metadata(data: Data, counted: Tally, counting: Counting, table: pd.DataFrame | None) -> pd.DataFrame | None:
-    """A row for each sample from `table`, or else from the `uns` entry that `counting` follows, if it is there."""
-    name = "`metadata`"
-    if table is None:
-        holder = None if counting.metadata_name is None else holder_of(data, counting.metadata_name)
-        if holder is None:
-            return None
-        name, table = f"`uns[{counting.metadata_name!r}]`", holder.uns[counting.metadata_name]
-        if not isinstance(table, pd.DataFrame) and not hasattr(table, "to_memory"):
-            raise TypeError(f"{name} is a {type(table).__name__}. Make it a DataFrame, or pass `metadata=False`.")
-    ids = counted.counts.index
-    if counting.metadata_key != counting.sample_key:
-        keys, varying = counted.describe(data, counting.metadata_key)
-        for column, samples in varying.items():
-            raise ValueError(f"`metadata_key` {column!r} has several values within the samples {listing(samples)}.")
-        if (unnamed := keys.isna().any(axis=1)).any():
-            raise ValueError(f"`metadata_key` is missing for the samples {listing(ids[unnamed])}. Fill it in.")
-        ids = joined_ids(keys)
-    fix = (
-        "Add the rows, name the `obs` column that holds these ids with `metadata_key=`, "
-        "or do without the table with `metadata=False`."
-    )
-    rows = rows_for(ids, indexed_by(in_memory(table), counting.metadata_key, name), name, fix)
-    return rows.set_axis(counted.counts.index)
+def _from_uns(data: Data, name: str | None) -> pd.DataFrame | None:
+    holder = None if name is None else holder_of(data, name)
+    if holder is None:
+        return None
+    table = holder.uns[name]
+    if not isinstance(table, pd.DataFrame) and not hasattr(table, "to_memory"):
+        raise TypeError(f"`uns[{name!r}]` is a {type(table).__name__}. Make it a DataFrame, or pass `metadata=False`.")
+    return in_memory(table)
 
 
 def _from_cells(cells: Data, slot: Mapping[str, Any]) -> Abundance:
     again = "Run `scb.tl.cell_abundance` again."
-    if not {"params", "labels", "counts", "metadata"} <= set(slot):
+    if not {"params", "labels", "counts"} <= set(slot):
         raise ValueError(f"The stored counts were merged from several objects. {again}")
     counting = Counting(**json.loads(slot["params"]))
     try:
@@ -171,12 +188,13 @@ def _from_cells(cells: Data, slot: Mapping[str, Any]) -> Abundance:
     if (changed := (now != then).any(axis=1)).any():
         raise ValueError(
             f"Cells were filtered, added or relabelled since they were counted ({stored.to_numpy().sum():,} then, "
-            f"{counted.counts.to_numpy().sum():,} now), which changed the samples {listing(now.index[changed])}. {again}"
+            f"{counted.counts.to_numpy().sum():,} now), in the samples {listing(now.index[changed])}. {again}"
         )
 
-    metadata = joined_metadata(cells, counted, counting, None)
-    if metadata is None:
-        metadata = unpack_table(slot["metadata"]).loc[counted.counts.index]
+    table = counting.metadata(cells)
+    if table is None and slot.get("metadata"):
+        table = unpack_table(slot["metadata"])
+    metadata = counting.join(cells, counted, table)
     from_obs, varying = counted.describe(cells, [name for name in obs_columns(cells) if name != counting.cell_type_key])
     colors = category_colors(cells, counting.cell_type_key)
     return Abundance(

@@ -131,4 +131,4 @@ def _chunks(size: int) -> Iterator[slice]:
 def _comparable(values: np.ndarray | pd.api.extensions.ExtensionArray) -> np.ndarray:
     """A NumPy array without `pd.NA`, which is neither equal nor unequal to anything."""
     array = np.asarray(values)
-    return np.where(pd.isna(array), None, array) if array.dtype == object else array
+    return np.where(pd.isna(array), np.array(None), array) if array.dtype == object else array

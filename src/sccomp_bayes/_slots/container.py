@@ -27,7 +27,7 @@ def resolve(data: Data, mod: str | None) -> Data:
         return data
     if mod not in modalities(data):
         raise KeyError(f"`mod={mod!r}` is not a modality of this object, which has {list(modalities(data))}.")
-    return data.mod[mod]
+    return modalities(data)[mod]
 
 
 def holder_of(data: Data, key: str) -> Data | None:

@@ -10,11 +10,8 @@ from .labels import as_text, text_index
 
 
 def has_row_numbers(table: pd.DataFrame) -> bool:
-    """Whether the index is only what pandas numbers rows with, in whatever order they now are."""
-    index = table.index
-    if index.name is not None or index.dtype.kind != "i":
-        return False
-    return np.array_equal(np.sort(index), np.arange(len(index)))
+    """Whether the index is what pandas numbers rows with, even if they have since been sorted or filtered."""
+    return table.index.name is None and table.index.dtype.kind == "i" and 0 in table.index
 
 
 def joined_ids(table: pd.DataFrame) -> pd.Index:
@@ -30,7 +27,7 @@ def indexed_by(table: pd.DataFrame, key: Sequence[str], name: str) -> pd.DataFra
     if has_row_numbers(table):
         raise ValueError(
             f"{name} has no column {listing(key)}, and its index only numbers its rows. Rows are matched by id, so "
-            "give that name to its column of ids, or choose another `obs` column with `metadata_key=`."
+            "give that name to its column or index of ids, or choose another `obs` column with `metadata_key=`."
         )
     return table.set_axis(joined_ids(levels[list(key)] if set(key) <= set(levels.columns) else levels))
 

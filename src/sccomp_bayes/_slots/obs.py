@@ -66,8 +66,8 @@ def category_colors(data: Data, name: str) -> dict[str, str]:
 def _owners(data: Data, name: str) -> list[tuple[Data, str]]:
     """Who holds the column, and under what name. A MuData's copy of a modality's column may be out of date."""
     mod, _, rest = str(name).partition(":")
-    if mod in modalities(data) and rest in data.mod[mod].obs.columns:
-        return [(data.mod[mod], rest)]
+    if mod in modalities(data) and rest in modalities(data)[mod].obs.columns:
+        return [(modalities(data)[mod], rest)]
     if name in data.obs.columns:
         return [(data, name)]
     return [(modality, name) for modality in modalities(data).values() if name in modality.obs.columns]

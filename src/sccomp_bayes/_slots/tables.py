@@ -50,7 +50,7 @@ def _pack(values: pd.Series | pd.Index, arrays: dict[str, np.ndarray]) -> dict[s
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         array = values.to_numpy()
         return {"array": keep(array.view(np.int64) if dtype.kind in "mM" else array), "dtype": str(dtype)}
-    listed = np.where(pd.isna(values.to_numpy()), None, values.to_numpy(dtype=object)).tolist()
+    listed = [None if missing else value for value, missing in zip(values.astype(object), pd.isna(values), strict=True)]
     # pandas 2 and 3 disagree on what "str" means, and other extension types may need a library to be read.
     is_portable = str(dtype).startswith(("Int", "UInt", "Float", "boolean", "datetime64")) or str(dtype) == "string"
     return {"values": listed, "dtype": str(dtype) if is_portable else "text" if str(dtype) == "str" else "object"}
@@ -66,7 +66,8 @@ def _unpack(layout: Mapping[str, Any], arrays: Mapping[str, Any]) -> pd.Index:
         array = np.array(arrays[layout["array"]]).astype(layout["dtype"])
         return pd.Index(array.astype(np.float32) if array.dtype == np.float16 else array)
     values = [tuple(value) if isinstance(value, list) else value for value in layout["values"]]
-    return pd.Index(values, dtype=None if layout["dtype"] == "text" else layout["dtype"], tupleize_cols=False)
+    dtype = pd.Index(["text"]).dtype if layout["dtype"] == "text" else layout["dtype"]
+    return pd.Index(values, dtype=dtype, tupleize_cols=False)
 
 
 def _jsonable(value: object) -> object:

@@ -14,6 +14,7 @@ from ._samples import read_samples
 from ._sheet import Source
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{1,2}-(Mar|Sep|Oct|Dec|Feb|Nov|Apr)")
+_SUMMARY = re.compile(r"(?i:(grand )?total|sum)|__[a-z_]+|N_(unmapped|multimapping|noFeature|ambiguous)")
 
 
 def read_bulk(
@@ -101,18 +102,20 @@ def _read_expression(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Genes x columns with each gene once, and what else the table says of the genes."""
     matrix = read_matrix(table, "table", "gene", encoding, decimal)
-    values, notes, array = matrix.values, matrix.notes, matrix.values.to_numpy()
+    values, notes = matrix.values, matrix.notes
+    if summaries := [gene for gene in values.index if _SUMMARY.fullmatch(gene)]:
+        warn(f"The rows {listing(summaries)} of {matrix.name} are totals and not genes, and are left out.")
+        values, notes = values.drop(summaries), notes.drop(summaries)
+    array = values.to_numpy()
     fix = "Name several profiles of one type '<cell type>|<reference>'." if column == "profile" else "Rename them."
     check_unique(values.columns, column, fix)
-    if not (array.min() >= 0 and array.max() < np.inf):
+    if not (array.min(initial=0) >= 0 and array.max(initial=0) < np.inf):
         refuse_entries(values, np.isnan(array), f"{matrix.name} lacks a value", "Fill it in, or remove that gene.")
         linear = "Expression must be counts or TPM, not scaled or log-transformed."
         refuse_entries(values, np.isinf(array), f"{matrix.name} has an infinite value", linear)
         refuse_entries(values, array < 0, f"{matrix.name} has a negative value", linear)
     if dates := [gene for gene in values.index if _DATE.fullmatch(gene)]:
-        warn(
-            f"The genes {listing(dates)} look like names that a spreadsheet turned into dates, and will match nothing."
-        )
+        warn(f"The genes {listing(dates)} look like names that a spreadsheet turned into dates.")
     if (repeats := values.index.duplicated()).any():
         genes = values.index[repeats].unique()
         warn(f"{repeats.sum():,} rows of {matrix.name} repeat a gene, and were added to its first: {listing(genes)}.")

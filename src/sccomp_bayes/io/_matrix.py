@@ -13,7 +13,7 @@ from .._slots.metadata import has_row_numbers, joined_ids
 from ._numbers import MISSING, decimal_mark, is_number, parse_numbers
 from ._sheet import Sheet, Source, names_ids, read_sheet
 
-_ROW_WORDS = "gene|symbol|entrez|feature|probe|index|row|x|ident|var"
+_BLANK_CORNERS = ("", "#", "X", "index", "Unnamed: 0")  # what pandas and R call a column that had no name
 _FEATURE_COUNTS = ["Chr", "Start", "End", "Strand", "Length"]
 
 
@@ -56,7 +56,7 @@ def _is_text(column: pd.Series) -> bool:
 def _labelled_frame(frame: pd.DataFrame, row: str) -> pd.DataFrame:
     if frame.shape[1] > 1 and frame.index.name is None and frame.index.dtype.kind == "i":
         first = frame.iloc[:, 0]
-        if names_ids(str(first.name), _ROW_WORDS) or (has_row_numbers(frame) and _is_text(first)):
+        if names_ids(first.name, row) or (has_row_numbers(frame) and _is_text(first)):
             frame = frame.iloc[:, 1:].set_axis(pd.Index(first))
     if frame.index.nlevels == 1 and frame.index.hasnans:
         raise ValueError(
@@ -70,10 +70,14 @@ def _labelled_frame(frame: pd.DataFrame, row: str) -> pd.DataFrame:
 
 def _labelled_sheet(sheet: Sheet, row: str) -> pd.DataFrame:
     cells = sheet.cells
-    if cells.shape[1] > 2 and _numbers_its_rows(cells):
+    if cells.shape[1] > 2 and _numbers_its_rows(cells, row):
         cells = cells.iloc[:, 1:]
+    named = [place for place, name in enumerate(cells.columns) if names_ids(name, row)]
+    named = [place for place in named if not all(is_number(as_text(cell)) for cell in cells.iloc[:, place])]
+    if named and cells.columns[0] and not names_ids(cells.columns[0], row) and all(map(is_number, cells.iloc[:, 0])):
+        cells = cells.iloc[:, [named[0], *np.delete(np.arange(cells.shape[1]), named[0])]]
     corner, names, labels = cells.columns[0], cells.columns[1:], text_index(cells.iloc[:, 0])
-    if corner and not names_ids(corner, _ROW_WORDS):
+    if corner not in _BLANK_CORNERS and not names_ids(corner, row):
         if all(map(is_number, names)) and list(names) != [str(number) for number in range(len(names))]:
             raise ValueError(
                 f"{sheet.name} seems to have no header: it starts with {listing(cells.columns)}. Add one; if these "
@@ -95,12 +99,14 @@ def _labelled_sheet(sheet: Sheet, row: str) -> pd.DataFrame:
     return cells
 
 
-def _numbers_its_rows(cells: pd.DataFrame) -> bool:
+def _numbers_its_rows(cells: pd.DataFrame, row: str) -> bool:
     """Whether the first column is the row numbers that pandas and R write before a column of names."""
     first, second = cells.iloc[:, 0], cells.iloc[:, 1]
-    if first.name not in ("", "#", "Unnamed: 0") or not all(as_text(cell).isdecimal() for cell in first):
+    if first.name not in _BLANK_CORNERS or not all(cell.isdecimal() for cell in first):
         return False
-    return names_ids(str(second.name), _ROW_WORDS) or (_is_text(second) and second.is_unique)
+    if min(map(int, first)) > 1 or max(map(int, first)) > 10 * len(first):  # ids that are numbers, such as Entrez's
+        return False
+    return names_ids(second.name, row) or (_is_text(second) and second.is_unique)
 
 
 def _numbers(cells: pd.DataFrame, name: str, separator: str, decimal: str | None) -> pd.DataFrame:

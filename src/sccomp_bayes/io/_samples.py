@@ -1,6 +1,7 @@
 """The table of covariates that comes with a count or bulk table."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,6 @@ from .._slots.metadata import has_row_numbers, joined_ids, rows_for
 from ._numbers import MISSING, decimal_mark, is_number, parse_numbers
 from ._sheet import Sheet, Source, names_ids, read_sheet
 
-_GROUP_WORDS = "batch|replicate|lane|plate|pool|site|centre|center|family|litter|cage"
 _UNKNOWN = re.compile(r"unknown|unk|missing|none|na|n\.a\.?|n/a|not (available|reported|known|recorded)|[-–—?.]+", re.I)
 
 
@@ -24,7 +24,7 @@ def read_samples(
     if isinstance(source, pd.DataFrame):
         return _join(_indexed_frame(source, samples), samples, other_axis, "`samples`")
     sheet = read_sheet(source, encoding, decimal, ids=set(samples))
-    rows = _join(_indexed_sheet(sheet.cells, samples), samples, other_axis, sheet.name)
+    rows = _join(_indexed_sheet(sheet, samples), samples, other_axis, sheet.name)
     return pd.DataFrame({name: _typed(column, sheet) for name, column in rows.items()}, index=samples)
 
 
@@ -38,27 +38,36 @@ def _join(table: pd.DataFrame, samples: pd.Index, other_axis: pd.Index, name: st
     return rows_for(samples, table, name)
 
 
-def _id_column(table: pd.DataFrame, samples: pd.Index) -> int | None:
-    """The column that names the most samples. Numbers count only under a name for ids: an age can match by chance."""
+def _by_id(table: pd.DataFrame, samples: pd.Index, may_number_rows: bool) -> pd.DataFrame:
+    """`table` with its index if that names the samples, and else with the column that does so best."""
+    own = text_index(table.index)
+    n_own = samples.isin(own).sum()
+    if n_own == len(samples) and not may_number_rows:
+        return table
+    columns = [text_index(column) for _, column in table.items()]
+    # Numbers are ids only under a name that says so: ages can match by chance.
     matches = [
-        samples.isin(ids := text_index(column)).sum() * (names_ids(str(name)) or not all(map(is_number, ids)))
-        for name, column in table.items()
+        samples.isin(ids).sum() * (names_ids(name, "sample") or not all(map(is_number, ids)))
+        for name, ids in zip(table.columns, columns, strict=True)
     ]
-    return int(np.argmax(matches)) if any(matches) else None
-
-
-def _by_column(table: pd.DataFrame, place: int) -> pd.DataFrame:
-    return table.iloc[:, np.arange(table.shape[1]) != place].set_axis(text_index(table.iloc[:, place]))
+    if max(matches, default=0) < max(n_own, 1):
+        return table
+    place = int(np.argmax(matches))
+    if n_own == len(samples) and not columns[place].equals(own):
+        raise ValueError(
+            f"The samples' names match both the column {table.columns[place]!r} and the row numbers of their table. "
+            "Put the ids first, under a header; for a DataFrame, use `set_index`."
+        )
+    rest = table.iloc[:, np.arange(table.shape[1]) != place]
+    if table.index.name and not may_number_rows:
+        rest = rest.reset_index(allow_duplicates=True)
+    return rest.set_axis(columns[place])
 
 
 def _indexed_frame(table: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
     if table.index.nlevels > 1:
         return table.set_axis(joined_ids(table.index.to_frame()))
-    is_numbered = table.index.name is None and table.index.dtype.kind == "i"
-    if not is_numbered and samples.isin(text_index(table.index)).any():
-        return table
-    if (place := _id_column(table, samples)) is not None:
-        return _by_column(table, place)
+    table = _by_id(table, samples, table.index.name is None and table.index.dtype.kind == "i")
     if has_row_numbers(table) and set(samples) != set(text_index(table.index)):
         raise ValueError(
             f"`samples` has no index or column with the ids {listing(samples)}. Rows are matched by id, never by order."
@@ -66,17 +75,11 @@ def _indexed_frame(table: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
     return table
 
 
-def _indexed_sheet(cells: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
-    first = cells.iloc[:, 0]
-    is_numbered = first.name == "" and all(map(str.isdecimal, first))
-    place = _id_column(cells, samples) if is_numbered or not samples.isin(first).any() else 0
-    table = _by_column(cells, place or 0)
-    if place and is_numbered:
-        table = table.iloc[:, 1:]
+def _indexed_sheet(sheet: Sheet, samples: pd.Index) -> pd.DataFrame:
+    first, rest = sheet.cells.iloc[:, 0], sheet.cells.iloc[:, 1:]
+    table = _by_id(rest.set_axis(pd.Index(first)), samples, first.name == "" and all(map(str.isdecimal, first)))
     if (unnamed := table.columns == "").any():
-        raise ValueError(
-            f"A column of the samples table has no name; it holds {listing(table.loc[:, unnamed].iloc[:, 0])}."
-        )
+        raise ValueError(f"A column of {sheet.name} has no name; it holds {listing(table.iloc[:, unnamed.argmax()])}.")
     return table
 
 
@@ -86,7 +89,7 @@ def _typed(column: pd.Series, sheet: Sheet) -> pd.Series:
     texts = [text for text in column.unique() if text not in MISSING]
     numbers = [text for text in texts if is_number(text)]
     words = [text for text in texts if not is_number(text)]
-    is_id = names_ids(str(column.name), _GROUP_WORDS) or any(re.fullmatch(r"0\d+|\d{16,}", text) for text in numbers)
+    is_id = names_ids(column.name, "sample", "group") or any(re.fullmatch(r"0\d+|\d{16,}", text) for text in numbers)
 
     if numbers and not is_id and all(map(_UNKNOWN.fullmatch, words)) and (not words or len(numbers) > 2):
         if words:
@@ -99,14 +102,24 @@ def _typed(column: pd.Series, sheet: Sheet) -> pd.Series:
 
     if texts and {text.lower() for text in texts} <= {"true", "false"}:
         return column.str.lower().map({"true": True, "false": False})
-    if not is_id and numbers and words and column.isin(numbers).sum() >= column.isin(words).sum():
+    _warn_of_doubtful_text(column, numbers if not is_id else [], words, where)
+    return column.where(column != "")
+
+
+def _warn_of_doubtful_text(column: pd.Series, numbers: list[str], words: list[str], where: str) -> None:
+    mostly_numbers = numbers and words and column.isin(numbers).sum() >= column.isin(words).sum()
+    with_units = len(words) > 8 and all(re.fullmatch(r"[$€£]?[-0-9.,]+ ?(%|[a-z]+)?", word) for word in words)
+    if mostly_numbers or with_units:
         warn(
             f"{where} is read as text, because of {listing(words)} for {_having(column, words)}. "
             "If it holds quantities, correct those, or a model will take each value for a group of its own."
         )
     if marks := [text for text in column.unique() if text and text in MISSING]:
         warn(f"{where} has {listing(marks)}, which is kept as text. Empty those cells if they mean a missing value.")
-    return column.where(column != "")
+    plain = pd.Index([" ".join(unicodedata.normalize("NFKC", word).casefold().strip(".").split()) for word in words])
+    if not plain.is_unique:
+        alike = pd.Index(words)[plain.duplicated(keep=False)]
+        warn(f"{where} has {listing(alike)}, which are different groups unless you spell them alike.")
 
 
 def _having(column: pd.Series, texts: list[str]) -> str:

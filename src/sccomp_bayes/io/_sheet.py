@@ -27,7 +27,11 @@ from ._numbers import MISSING, is_number, proven_marks
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 _OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _HEAD_LINES, _HEAD_CELLS = 60, 50
-_ID_WORDS = "id|name|sample|patient|donor|subject|individual|participant|mouse|animal|specimen|barcode|library"
+_ID_WORDS = {
+    "sample": "sample|patient|donor|subject|individual|participant|mouse|animal|specimen|barcode|library|ident",
+    "gene": "gene|symbol|entrez|entrezgene|ensembl|feature|probe|transcript",
+    "group": "batch|replicate|lane|plate|pool|site|centre|center|family|litter|cage",
+}
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,11 @@ class Sheet:
     decimal: str | None
 
 
-def names_ids(header: str, more: str = "id") -> bool:
-    """Whether a column's name says that it holds ids: "donor", "PatientID" and "mouse no." do, "n_samples" does not."""
-    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", header)).lower()
-    pattern = rf"(?!(n|num|is|has) |.* (per|of) )(.* )?({_ID_WORDS}|{more})(s|id| no| nr| number| code)?"
+def names_ids(header: object, *kinds: str) -> bool:
+    """Whether a header says that its column holds ids: "PatientID" and "mouse no." do, "n_samples" does not."""
+    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", str(header))).lower()
+    nouns = "|".join(["id", "name", *(_ID_WORDS[kind] for kind in kinds)])
+    pattern = rf"(?!(n|num|is|has) |.* (per|of) )(.* )?({nouns})(s|id| no| nr| number| code)?"
     return re.fullmatch(pattern, words) is not None
 
 
@@ -67,7 +72,9 @@ def read_sheet(
     is_text = (body.dtypes == "object").to_numpy()
     filled = body.notna().to_numpy(copy=True)
     filled[:, is_text] = body.loc[:, is_text].to_numpy() != ""
-    body = body.loc[filled.any(axis=1), filled.any(axis=0) | (body.columns != "")]
+    rows, columns = filled.any(axis=1), filled.any(axis=0) | (body.columns != "")
+    if not (rows.all() and columns.all()):
+        body = body.loc[rows, columns]
     if body.empty:
         raise ValueError(f"{path.name} has no rows under its header, {listing(header)}.")
     return Sheet(path.name, body.reset_index(drop=True), separator, decimal)
@@ -205,10 +212,18 @@ def _header(rows: list[list[str]], ids: Collection[str], path: Path) -> tuple[in
             if cell
         )
 
+    def is_title(at: int) -> bool:
+        below = next((later for later in range(at + 1, len(places)) if sizes[later] > 1), at + 1)
+        first, first_below = rows[places[at]][0], rows[places[below]][0]
+        if 2 * sizes[at] < max(sizes) or sizes[at] < sizes[below] - 1:
+            return True
+        if sizes[at] == 1 and first and places[below] > places[at] + 1:
+            return True
+        header_below = names_ids(first_below, "sample", "gene") and not names_ids(first, "sample", "gene")
+        return (sizes[at] < sizes[below] or first.startswith("#") or header_below) and not is_data(below)
+
     for at, place in enumerate(places[:-1]):
-        is_short = sizes[at] < sizes[at + 1]
-        is_note = sizes[at] == 1 and rows[place][0] and (places[at + 1] > place + 1 or sizes[at + 1] == 1)
-        if is_note or 2 * sizes[at] < max(sizes) or sizes[at] < sizes[at + 1] - 1 or (is_short and not is_data(at + 1)):
+        if is_title(at):
             continue
         header, data = rows[place], [rows[later] for later in places[at + 1 :]]
         lengths = {len(row) for row in data if sum(map(bool, row)) > 1}

@@ -7,7 +7,7 @@ from typing import Literal
 import pandas as pd
 
 from .._messages import listing, warn
-from .._slots.abundance import Counting, joined_metadata, write_cell_counts
+from .._slots.abundance import Counting, write_cell_counts
 from .._slots.container import Data, check_writable, holder_of, resolve
 from .._slots.metadata import merge_covariates
 from .._slots.obs import obs_columns
@@ -56,7 +56,7 @@ def cell_abundance(
 
     Returns
     -------
-    `None`, or the copy. Sets `uns[key_added]`: the counts, the joined metadata and the parameters. Read it with
+    `None`, or the copy. Sets `uns[key_added]`: the counts, the metadata and the parameters. Read it with
     :func:`~sccomp_bayes.get.abundance`.
 
     Examples
@@ -84,29 +84,23 @@ def cell_abundance(
         _entry_to_follow(cells, metadata),
     )
 
-    counted = counting.tally(cells)
+    counted, keys = counting.tally(cells), listing([*sample_keys, cell_type_key])
     if counted.counts.empty:
-        raise ValueError(
-            f"No sample has {counting.min_cells:,} or more cells with labels in {listing([*sample_keys, cell_type_key])}."
-        )
+        raise ValueError(f"No sample has {counting.min_cells:,} or more cells with labels in {keys}.")
     if len(counted.counts) > 1 and counted.counts.sum(axis=1).max() == 1:
         raise ValueError(f"Every sample has a single cell. Does {listing(sample_keys)} name samples, and not cells?")
-    joined = joined_metadata(cells, counted, counting, metadata if isinstance(metadata, pd.DataFrame) else None)
-    if joined is None:
-        if metadata_key is not None:
-            raise ValueError("`metadata_key` is given, but there is no table to join. Pass it as `metadata=`.")
-        joined = pd.DataFrame(index=counted.counts.index)
+    table = counting.metadata(cells, metadata if isinstance(metadata, pd.DataFrame) else None)
+    if table is None and metadata_key is not None:
+        raise ValueError("`metadata_key` is given, but there is no table to join. Pass it as `metadata=`.")
+    joined = counting.join(cells, counted, table)
     # Called for its refusal of a column on which `obs` and the metadata disagree.
     merge_covariates(counted.describe(cells, [name for name in obs_columns(cells) if name in joined])[0], joined)
 
     if counted.n_unlabelled:
-        warn(
-            f"{counted.n_unlabelled:,} of {cells.n_obs:,} cells lack a label in "
-            f"{listing([*sample_keys, cell_type_key])}, and are not counted."
-        )
+        warn(f"{counted.n_unlabelled:,} of {cells.n_obs:,} cells lack a label in {keys}, and are not counted.")
     if len(counted.small_samples):
         warn(f"Samples with fewer than {min_cells:,} cells are left out: {listing(counted.small_samples, 50)}.")
-    return write_cell_counts(data, mod, key_added, counting, counted.counts, joined, copy)
+    return write_cell_counts(data, mod, key_added, counting, counted.counts, table, copy)
 
 
 def _names(key: str | Sequence[str], argument: str) -> list[str]:
