@@ -1,0 +1,83 @@
+"""A finished fit, and the tables that are made from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .design import Comparison, Design
+from .layers import Layer, pool
+from .problem import Model
+from .selection import q_values
+from .tree import Tree
+
+FEW_GROUPS = 3
+
+
+@dataclass(frozen=True)
+class Fit:
+    """All that `get` and `pl` need. Without a tree, `layers` is empty and `node_effects` is None."""
+
+    params: dict[str, Any]
+    design: Design
+    counts: pd.DataFrame
+    covariates: pd.DataFrame
+    flat: Layer
+    intercept: np.ndarray
+    scales: dict[str, np.ndarray]
+    effects: pd.DataFrame
+    type_check: pd.DataFrame
+    sample_check: pd.DataFrame
+    tree: Tree | None
+    layers: list[Layer]
+    node_effects: pd.DataFrame | None
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """The parameters, and each column of the design with its levels, or None if it is a number."""
+        variables = {factor.variable.column: factor.levels or None for factor in self.design.factors}
+        return {**self.params, "variables": variables}
+
+
+def effects_table(
+    layers: Sequence[Layer],
+    comparisons: Sequence[Comparison],
+    model: Model,
+    units: pd.DataFrame,
+    diagnostics: Sequence[np.ndarray] | None = None,
+) -> pd.DataFrame:
+    """A row per comparison and row of `units`, whose first column names them."""
+    pooled = pool(layers, comparisons, diagnostics)
+    described = {name: np.tile(column.to_numpy(), len(comparisons)) for name, column in units.items()}
+    names, unit, scale = (
+        np.repeat([getattr(comparison, name) for comparison in comparisons], len(units))
+        for name in ["name", "unit", "scale"]
+    )
+    columns = {
+        units.columns[0]: described.pop(units.columns[0]),
+        "covariate": names,
+        "ppi": pooled["ppi"].ravel(),
+        "q_value": q_values(pooled.pop("ppi"), model).ravel(),
+        **{name: values.ravel() for name, values in pooled.items()},
+        "unit": unit,
+        "scale": scale,
+        "coef_scaled": pooled["coef"].ravel() * scale,
+    }
+    return pd.DataFrame(columns | described)
+
+
+def describe_nodes(tree: Tree, layers: Sequence[Layer]) -> pd.DataFrame:
+    """Every node but the root, with the number of layers that hold it, and whether they all have few groups."""
+    held = np.zeros((len(layers), len(tree.names)), int)
+    for groups, layer in zip(held, layers, strict=True):
+        groups[layer.units] = layer.n_groups
+    nodes = slice(tree.n_leaves, -1)
+    return pd.DataFrame(
+        {
+            "node": tree.names[nodes],
+            "n_layers": np.count_nonzero(held, axis=0)[nodes],
+            "few_groups": held.max(axis=0)[nodes] <= FEW_GROUPS,
+        }
+    )

@@ -1,0 +1,174 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import pandas as pd
+
+from .._regression.results import Fit, describe_nodes, effects_table
+from .._slots.container import Data
+from .._slots.regression import read_fit
+
+
+def effects(data: Data, *, fdr: float = 0.05, key: str = "dm_regression", mod: str | None = None) -> pd.DataFrame:
+    """The effect of each covariate on each cell type.
+
+    Parameters
+    ----------
+    data
+        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
+    fdr
+        The false discovery rate at which effects are `selected`.
+    key
+        The `key_added` of the fit.
+    mod
+        The modality of a MuData to read.
+
+    Returns
+    -------
+    A row per covariate and cell type. `attrs` has the fit's parameters (`model`, `formula`, `converged`, scanpy's
+    `colors` and more), `fdr`, and `variables`: each column of the design, with its levels or `None` for a number.
+
+    `cell_type`, `covariate`
+        A number keeps its column's name, a level is `column[level]`, and an interaction joins its parts with `:`.
+    `ppi`, `ppi_error`
+        The posterior probability that the effect is not zero, and its Monte Carlo standard error.
+    `q_value`, `selected`
+        The smallest `fdr` that selects the effect, and whether this one does.
+    `coef`, `lower`, `upper`
+        The change in natural-log abundance per `unit`, relative to the cell types that do not change: the mean and
+        central 95% of all draws, zeros included.
+    `coef_included`, `lower_included`, `upper_included`
+        The same over the draws in which the effect is present; missing if there is none.
+    `log2_fold_change`, `log2_fold_change_lower`, `log2_fold_change_upper`
+        The change in expected *proportion* per `unit`. Proportions sum to 1, so this moves when other cell types do,
+        even where `coef` is 0.
+    `r_hat`, `ess`
+        Split R-hat and effective sample size of `coef`.
+    `unit`, `scale`, `coef_scaled`
+        What `coef` is per; a comparable step in those units (a level, the gap between two values, or an SD); and
+        `coef` times that step.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> adata = scb.datasets.simulated_cells()
+    >>> scb.tl.cell_abundance(adata, "patient", "cell_type")
+    >>> scb.tl.dm_regression(adata, "~ age + disease")
+    >>> found = scb.get.effects(adata, fdr=0.1).query("selected")
+    >>> bool((found["q_value"] <= 0.1).all())
+    True
+    """
+    fit = read_fit(data, mod, key)
+    return _selected(fit.effects, fit, fdr)
+
+
+def node_effects(data: Data, *, fdr: float = 0.05, key: str = "dm_regression", mod: str | None = None) -> pd.DataFrame:
+    """The effect of each covariate on each node of the tree but the root.
+
+    Parameters
+    ----------
+    data
+        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted with `tree=True`.
+    fdr
+        The false discovery rate at which effects are `selected`. Nodes are selected apart from cell types.
+    key
+        The `key_added` of the fit.
+    mod
+        The modality of a MuData to read.
+
+    Returns
+    -------
+    The columns of :func:`effects`, for the equal-weight mixture of the layers that hold each node; `r_hat` is the worst
+    of theirs. In place of `cell_type`:
+
+    `node`, `members`
+        Its name, and a tuple of its cell types.
+    `n_layers`
+        The number of layers that hold it.
+    `few_groups`
+        Whether they all have only two or three groups, so that the data cannot say which of those moved.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> adata = scb.datasets.simulated_cells()
+    >>> scb.tl.cell_abundance(adata, "patient", "cell_type")
+    >>> scb.tl.cell_type_tree(adata, ["lineage"])
+    >>> scb.tl.dm_regression(adata, "~ disease", tree=True)
+    >>> len(scb.get.node_effects(adata))
+    3
+    """
+    fit = read_fit(data, mod, key, with_tree=True)
+    return _selected(fit.node_effects, fit, fdr)
+
+
+def contrast(
+    data: Data,
+    column: str,
+    level: Any,
+    baseline: Any,
+    *,
+    at: Mapping[str, Any] | None = None,
+    nodes: bool = False,
+    fdr: float = 0.05,
+    key: str = "dm_regression",
+    mod: str | None = None,
+) -> pd.DataFrame:
+    """Compare any two levels, or any two values, of a covariate, from the draws of the one fit.
+
+    Parameters
+    ----------
+    data
+        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
+    column
+        The covariate's column, without any transform.
+    level
+        The level or number of interest.
+    baseline
+        What it is compared with.
+    at
+        Values of other covariates, such as `{"sex": "female"}`; `coef` depends on those that interact with `column`.
+        The rest stay at their reference: a number's mean, and the average of the levels (in the published model, the
+        baseline).
+    nodes
+        Report the tree's nodes in place of the cell types.
+    fdr
+        The false discovery rate, within this contrast, at which effects are `selected`.
+    key
+        The `key_added` of the fit.
+    mod
+        The modality of a MuData to read.
+
+    Returns
+    -------
+    The columns of :func:`effects` or :func:`node_effects`. `ppi` is the probability that the two differ.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> adata = scb.datasets.simulated_cells()
+    >>> scb.tl.cell_abundance(adata, "patient", "cell_type")
+    >>> scb.tl.dm_regression(adata, "~ age + disease")
+    >>> scb.get.contrast(adata, "age", 70, 40).loc[0, "covariate"]
+    'age[70 vs 40]'
+    """
+    fit = read_fit(data, mod, key, with_tree=nodes)
+    comparison = fit.design.contrast(column, level, baseline, at or {})
+    if nodes and fit.tree:
+        layers, units = fit.layers, describe_nodes(fit.tree, fit.layers)
+    else:
+        layers, units = [fit.flat], fit.counts.columns.to_frame(name="cell_type")
+    return _selected(effects_table(layers, [comparison], fit.design.model, units), fit, fdr)
+
+
+def _selected(table: pd.DataFrame, fit: Fit, fdr: float) -> pd.DataFrame:
+    if not isinstance(fdr, Real) or not 0 < fdr < 1:
+        raise ValueError(f"`fdr` must be a number between 0 and 1, such as 0.05, not {fdr!r}.")
+    table.insert(table.columns.get_loc("q_value") + 1, "selected", table["q_value"] <= fdr)
+    if fit.tree and "node" in table:
+        members = dict(list(zip(fit.tree.names, fit.tree.members, strict=True))[fit.tree.n_leaves :])
+        table.insert(1, "members", [members[node] for node in table["node"]])
+    table.attrs = {**fit.description, "fdr": fdr}
+    return table

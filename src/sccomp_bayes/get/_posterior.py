@@ -1,0 +1,64 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._slots.container import Data
+from .._slots.regression import read_fit
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+
+def posterior(data: Data, *, key: str = "dm_regression", mod: str | None = None) -> DataTree:
+    """The draws of the cell types' fit, in the form that ArviZ reads.
+
+    Parameters
+    ----------
+    data
+        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
+    key
+        The `key_added` of the fit.
+    mod
+        The modality of a MuData to read.
+
+    Returns
+    -------
+    A tree whose group `observed_data` has the `counts`, and whose group `posterior` has, by `chain` and `draw`:
+
+    `coef`
+        By `covariate` and `cell_type`, as in :func:`effects`; exactly 0 where the effect is absent.
+    `adjusted_coef`
+        The same by `adjusted_covariate`, if there are terms in `adjust`.
+    `intercept`
+        By `cell_type`: the log abundance with every covariate at its reference.
+    The model's scales
+        By `cell_type`.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> adata = scb.datasets.simulated_cells()
+    >>> scb.tl.cell_abundance(adata, "patient", "cell_type")
+    >>> scb.tl.dm_regression(adata, "~ age + disease")
+    >>> scb.get.posterior(adata)["posterior"]["coef"].dims
+    ('chain', 'draw', 'covariate', 'cell_type')
+    """
+    from arviz_base import from_dict
+
+    fit = read_fit(data, mod, key)
+    tested, adjusted = fit.design.effects(), fit.design.effects(adjusted=True)
+    weights = np.vstack([fit.design.rows({}), *(effect.weights for effect in tested + adjusted)])
+    draws = fit.flat.draws(weights).transpose(2, 3, 1, 0).astype(float)
+    variables = {"intercept": fit.intercept + draws[:, :, 0]}
+    variables |= {name: values.astype(float) for name, values in fit.scales.items()}
+    dims = {name: ["cell_type"] for name in variables} | {"counts": ["sample", "cell_type"]}
+    coords = {"sample": list(fit.counts.index), "cell_type": list(fit.counts.columns)}
+    for prefix, effects, start in [("", tested, 1), ("adjusted_", adjusted, 1 + len(tested))]:
+        if effects:
+            variables[f"{prefix}coef"] = draws[:, :, start : start + len(effects)]
+            dims[f"{prefix}coef"] = [f"{prefix}covariate", "cell_type"]
+            coords[f"{prefix}covariate"] = [effect.name for effect in effects]
+    groups = {"posterior": variables, "observed_data": {"counts": np.array(fit.counts)}}
+    return from_dict(groups, sample_dims=["chain", "draw"], coords=coords, dims=dims, check_conventions=False)

@@ -1,0 +1,102 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._regression import tree_sources
+from .._regression.study import with_cells
+from .._regression.tree import build_tree, check_leaves
+from .._slots.abundance import Abundance, read_abundance
+from .._slots.container import Data, check_writable, holder_of, resolve
+from .._slots.hierarchy import annotation_levels, expression_linkage
+from .._slots.tree import write_tree
+
+
+def cell_type_tree(
+    data: Data,
+    source: str | Sequence[str] | pd.DataFrame | pd.Series | np.ndarray = "expression",
+    *,
+    abundance_key: str = "abundance",
+    key_added: str = "cell_type_tree",
+    mod: str | None = None,
+    copy: bool = False,
+) -> Data | None:
+    """Store a tree of the cell types, for `tl.dm_regression(tree=True)` and for figures.
+
+    Parameters
+    ----------
+    data
+        Counted cells, a count table, or deconvolved bulk samples.
+    source
+        `"expression"`
+            scanpy's dendrogram of the cell types. A stored one is reused if it is of the same cell types.
+        `"abundance"`
+            Cell types join by the correlation of their log-ratios across samples.
+        A list of columns
+            Annotation levels from coarse to fine: of `obs` for cells, of `var` for a count table.
+        A DataFrame or Series
+            The same levels, indexed by cell type.
+        A SciPy linkage
+            Leaf `i` is column `i` of :func:`~sccomp_bayes.get.abundance`.
+        Newick text
+            Such as `"((B, Plasma)B lineage, (CD4+ T, NK/T)T lineage, Epi (basal));"`.
+    abundance_key
+        The `key_added` of :func:`~sccomp_bayes.tl.cell_abundance`.
+    key_added
+        Where in `uns` the tree goes.
+    mod
+        The modality of a MuData to act on.
+    copy
+        Return a copy with the tree, and leave `data` as it is.
+
+    Returns
+    -------
+    `None`, or the copy. Sets:
+
+    `uns[key_added]`
+        The names, parents and heights of the leaves and nodes. :func:`~sccomp_bayes.get.cell_type_tree` reads it.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> adata = scb.datasets.simulated_cells()
+    >>> scb.tl.cell_abundance(adata, "patient", "cell_type")
+    >>> scb.tl.cell_type_tree(adata, ["lineage", "cell_type"])
+    >>> scb.get.cell_type_tree(adata)["kind"].value_counts().to_dict()
+    {'leaf': 10, 'node': 3, 'root': 1}
+    """
+    target = resolve(data, mod)
+    check_writable(data, mod, key_added, copy=copy)
+    if key_added == abundance_key:
+        raise ValueError(f"`key_added={key_added!r}` would overwrite the counts. Choose another name.")
+    abundance = read_abundance(target, abundance_key)
+    present = with_cells(abundance.counts).columns
+    if len(present) < 2:
+        raise ValueError(f"A tree needs two cell types with cells, not {len(present)}.")
+    kind, (leaves, clades) = _read(source, holder_of(target, abundance_key), abundance)
+    check_leaves(leaves, present, abundance.counts.columns)
+    return write_tree(data, mod, key_added, build_tree(leaves, clades), kind, copy)
+
+
+def _read(source: Any, holder: Data, abundance: Abundance) -> tuple[str, tree_sources.Outline]:
+    cell_types = list(abundance.counts.columns)
+    if isinstance(source, str):
+        if source == "expression":
+            return source, tree_sources.from_linkage(*expression_linkage(holder, abundance))
+        if source == "abundance":
+            return source, tree_sources.from_abundance(with_cells(abundance.counts))
+        if source.lstrip().startswith(("(", "[")):
+            return "newick", tree_sources.from_newick(source, cell_types)
+    elif isinstance(source, pd.DataFrame | pd.Series):
+        return "table", tree_sources.from_levels(pd.DataFrame(source))
+    elif np.ndim(source) == 2:
+        return "linkage", tree_sources.from_linkage(source, cell_types)
+    elif np.ndim(source) == 1 and all(isinstance(column, str) for column in source):
+        return "levels", tree_sources.from_levels(annotation_levels(holder, abundance, list(source)))
+    raise ValueError(
+        "`source` must be 'expression', 'abundance', a list of columns, a table of levels, a linkage, or Newick text "
+        f"(not the name of its file), and is {source!r:.80}."
+    )

@@ -1,0 +1,155 @@
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+
+from .._compute.tasks import Workers
+from .._regression.analysis import analyse
+from .._regression.formula import parse_formula
+from .._regression.priors import resolve_priors
+from .._regression.study import prepare_study, with_cells
+from .._regression.tree import Tree, build_tree, check_leaves
+from .._slots.abundance import Abundance, read_abundance
+from .._slots.container import Data, check_writable, resolve
+from .._slots.regression import write_fit
+from .._slots.tree import read_tree
+
+
+def dm_regression(
+    data: Data,
+    formula: str,
+    *,
+    model: Literal["robust", "published"] = "robust",
+    adjust: str | Sequence[str] | None = None,
+    tree: bool = False,
+    n_chains: int = 4,
+    n_draws: int | None = None,
+    priors: Mapping[str, float] | None = None,
+    rng: int | np.random.SeedSequence | np.random.Generator | None = 0,
+    n_jobs: int | None = None,
+    executor: Any = None,
+    abundance_key: str = "abundance",
+    tree_key: str = "cell_type_tree",
+    key_added: str = "dm_regression",
+    mod: str | None = None,
+    copy: bool = False,
+) -> Data | None:
+    """Find which cell types change with which covariates, by spike-and-slab regression of the counts.
+
+    Parameters
+    ----------
+    data
+        Counted cells, a count table, or deconvolved bulk samples.
+    formula
+        The covariates, such as `"~ age + sex * disease + (1|donor)"`. The transforms are `log`, `log2`, `log10`,
+        `log1p`, `sqrt`, `scale`, `C`, `poly` and `ns`. Nothing in it is run as code.
+    model
+        `"robust"` allows for noisy and correlated cell types and outlying samples. `"published"` is the
+        Dirichlet-multinomial model of Guo et al., which has no random intercepts.
+    adjust
+        Terms that are always in the model, whether or not `formula` has them. They are not tested or listed.
+    tree
+        Also fit every layer of the tree that :func:`~sccomp_bayes.tl.cell_type_tree` stored.
+    n_chains
+        The number of chains.
+    n_draws
+        Kept draws per chain. `None` samples until the effects have converged, and warns if it reaches its cap.
+    priors
+        Values to use in place of the model's default priors, such as `{"inclusion": 0.1}`.
+    rng
+        The seed. It gives the same numbers for any `n_jobs` and `executor`.
+    n_jobs
+        The number of threads; by default, every core.
+    executor
+        A :class:`concurrent.futures.Executor` or a Dask `Client` to run chains and layers on.
+    abundance_key
+        The `key_added` of :func:`~sccomp_bayes.tl.cell_abundance`.
+    tree_key
+        The `key_added` of :func:`~sccomp_bayes.tl.cell_type_tree`.
+    key_added
+        Where in `uns` the fit goes.
+    mod
+        The modality of a MuData to act on.
+    copy
+        Return a fitted copy, and leave `data` as it is.
+
+    Returns
+    -------
+    `None`, or the copy. Sets:
+
+    `uns[key_added]`
+        Effects, draws, checks, design, the fitted counts and covariates, and the parameters. Read it through
+        :func:`~sccomp_bayes.get.effects` and its neighbours, which refuse it once the samples have changed.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> adata = scb.datasets.simulated_cells()
+    >>> scb.tl.cell_abundance(adata, "patient", "cell_type")
+    >>> scb.tl.dm_regression(adata, "~ age + disease", adjust="sex")
+    >>> scb.get.effects(adata)["covariate"].unique().tolist()
+    ['age', 'disease[fibrosis]']
+    """
+    target = resolve(data, mod)
+    check_writable(data, mod, key_added, copy=copy)
+    if key_added in (abundance_key, tree_key):
+        raise ValueError(f"`key_added={key_added!r}` would overwrite what the fit is made from. Choose another name.")
+    if model not in ("robust", "published"):
+        raise ValueError(f"`model` must be 'robust' or 'published', not {model!r}.")
+    if not isinstance(tree, bool | np.bool_):
+        raise TypeError("`tree` must be True or False. Store the tree itself with `tl.cell_type_tree` first.")
+    _check_count("n_chains", n_chains, 1)
+    if n_draws is not None:
+        _check_count("n_draws", n_draws, 4)
+    resolved, seed, workers = resolve_priors(model, priors), _seed(rng), Workers(n_jobs, executor)
+
+    abundance = read_abundance(target, abundance_key)
+    terms = parse_formula(formula, adjust, abundance.covariates.columns)
+    fitted_tree = _tree_to_fit(read_tree(target, tree_key), abundance) if tree else None
+    study = prepare_study(abundance.counts, abundance.covariates, terms, model, abundance.varying)
+    params = {
+        "formula": formula,
+        "adjust": [name for name, held in zip(study.design.term_names, terms.adjusted, strict=True) if held],
+        "groupings": list(terms.groupings),
+        "abundance_key": abundance_key,
+        "colors": abundance.colors,
+    }
+    fit = analyse(
+        study,
+        fitted_tree,
+        priors=resolved,
+        n_chains=n_chains,
+        n_draws=n_draws,
+        seed=seed,
+        workers=workers,
+        params=params,
+    )
+    return write_fit(data, mod, key_added, fit, copy)
+
+
+def _check_count(name: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise ValueError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
+
+
+def _seed(rng: Any) -> np.random.SeedSequence:
+    if isinstance(rng, np.random.SeedSequence):  # spawning would change the user's own
+        return np.random.SeedSequence(rng.entropy, spawn_key=rng.spawn_key, pool_size=rng.pool_size)
+    if isinstance(rng, np.random.Generator):
+        return np.random.SeedSequence(int.from_bytes(rng.bytes(16)))
+    if rng is not None and not (isinstance(rng, Integral) and int(rng) >= 0):
+        raise ValueError(f"`rng` must be None, a whole number from 0 up, a SeedSequence or a Generator, not {rng!r}.")
+    return np.random.SeedSequence(rng if rng is None else int(rng))
+
+
+def _tree_to_fit(stored: Tree, abundance: Abundance) -> Tree:
+    """The stored tree, over the cell types that have cells."""
+    leaves, present = stored.names[: stored.n_leaves], with_cells(abundance.counts).columns
+    check_leaves(leaves, present, abundance.counts.columns)
+    tree = build_tree([leaf for leaf in leaves if leaf in present], stored.clades())
+    if len(tree.names) == tree.n_leaves + 1:
+        raise ValueError("The tree has no node between its leaves and its root. Store another, or leave out `tree`.")
+    return tree
