@@ -56,7 +56,8 @@ def test_any_labels_in_any_order_are_counted_as_pandas_counts_them(labels, seed)
     rng = np.random.default_rng(seed)
     labels = [label.replace("\0", "0") for label in labels]  # pandas hashes text only up to a null character
     adata = cells(sample=rng.choice(labels, 60), cell_type=rng.choice(labels, 60))
-    scb.tl.cell_abundance(adata, "sample", "cell_type")
+    with warnings.catch_warnings(action="ignore", category=scb.DataWarning):
+        scb.tl.cell_abundance(adata, "sample", "cell_type")
     found = scb.get.abundance(adata[rng.permutation(60)]).to_df()
     expected = pd.crosstab(adata.obs["sample"], adata.obs["cell_type"])
     assert found.shape == expected.shape
@@ -155,6 +156,17 @@ def test_cell_names_are_not_samples(adata):
 def test_an_unprepared_object_is_refused(adata):
     with pytest.raises(KeyError, match="cell_abundance"):
         scb.get.abundance(adata)
+
+
+def test_the_genes_of_counted_cells_are_not_read_as_a_table(adata):
+    counted(adata)
+    with pytest.raises(ValueError, match="holds genes"):
+        scb.io.read_abundance(adata)
+
+
+def test_a_missing_label_turned_to_text_is_pointed_out():
+    with pytest.warns(scb.DataWarning, match="'nan' is counted as a label"):
+        assert list(counted(cells(sample=["a", "a"], cell_type=["B", "nan"])).var_names) == ["B", "nan"]
 
 
 def test_stale_counts_are_refused(adata):

@@ -194,8 +194,10 @@ def test_samples_are_joined_by_id_only():
 def test_a_table_can_be_sliced_edited_and_concatenated():
     table = scb.io.read_abundance(COUNTS, SAMPLES)
     table.obs["dose"] = [1, 2, 3]
+    table.var["lineage"] = ["b", "other", "t"]
     part = scb.get.abundance(table[["NA", "s2"], ["NK/T", "B cells"]])
     assert (part.X.tolist(), part.obs["dose"].tolist()) == ([[2, 7], [17, 30]], [3, 2])
+    assert part.var["lineage"].tolist() == ["t", "b"]
 
     with pytest.raises(KeyError, match="concat"):
         scb.get.abundance(ad.concat([table[:1], table[1:]]))
@@ -226,7 +228,7 @@ def test_counts_changed_after_reading_are_refused(change, message):
 
 
 def test_genes_are_not_taken_for_cell_types():
-    with pytest.raises(ValueError, match="limit.*read_bulk"):
+    with pytest.raises(ValueError, match=r"limit.*read_bulk"):
         scb.io.read_abundance(pd.DataFrame(np.ones((2, 3000), int)))
 
 

@@ -5,12 +5,15 @@ import signal
 import threading
 import time
 import uuid
+import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import sccomp_bayes as scb
 from sccomp_bayes._compute.tasks import Workers, checkpoint, progress_bar
 
 
@@ -124,6 +127,18 @@ def test_a_shared_value_reaches_each_dask_worker_once(client):
         shared = workers.share({"profiles": np.ones(2_000_000)})
         seen = set(workers.map(where, [(shared,)] * 24))
     assert len(seen) == len({pid for pid, _ in seen}) == 2
+
+
+def test_a_cluster_gives_the_same_effects(client):
+    cells = scb.datasets.simulated_cells()
+    scb.tl.cell_abundance(cells, "patient", "cell_type")
+    scb.tl.cell_type_tree(cells, ["lineage", "cell_type"])
+    results = []
+    for options in [{"n_jobs": 1}, {"executor": client}]:
+        with warnings.catch_warnings(action="ignore", category=scb.ConvergenceWarning):
+            scb.tl.dm_regression(cells, "~ disease", model="published", tree=True, n_draws=100, **options)
+        results.append(pd.concat([scb.get.effects(cells), scb.get.node_effects(cells)]))
+    pd.testing.assert_frame_equal(*results, check_exact=True)
 
 
 def test_work_survives_the_death_of_every_worker_that_holds_the_shared_value(client):

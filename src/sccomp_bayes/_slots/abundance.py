@@ -32,6 +32,7 @@ class Abundance:
 
     `source` is "blend" for the effective counts of a deconvolution, which are not whole numbers; `get.abundance`'s
     table of them keeps that source. `varying` maps each `obs` column that differs within samples to a few of those.
+    `var` is what a count table says of its cell types.
     """
 
     counts: pd.DataFrame
@@ -41,6 +42,7 @@ class Abundance:
     sample_key: tuple[str, ...] = ()
     colors: dict[str, str] = field(default_factory=dict)
     varying: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    var: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,7 @@ def mark_blend(target: Data, blend_key: str) -> None:
 def as_table(abundance: Abundance) -> AnnData:
     """An AnnData of samples x cell types that `read_abundance` reads. All that it holds follows slicing."""
     counts, is_effective = abundance.counts, abundance.source == "blend"
-    var = pd.DataFrame(index=counts.columns)
+    var = pd.DataFrame(abundance.var, index=counts.columns, copy=True)
     if abundance.colors:
         var["color"] = [abundance.colors.get(name) for name in counts.columns]
     values = np.array(counts, np.float64 if is_effective else np.int64, order="C")
@@ -147,6 +149,8 @@ def as_table(abundance: Abundance) -> AnnData:
 
 def table_contents(table: AnnData) -> Abundance:
     """The counts in `X` and the covariates in `obs`, checked."""
+    if (source := table.uns.get(KEY, {}).get("source")) in ("cells", "blend"):
+        raise ValueError(f"The `X` of this object holds genes; its counts come from {source!r}. Use `get.abundance`.")
     check_size(*table.shape)
     if table.X is None:
         raise ValueError("This table has no `X`, which is where its counts belong.")
@@ -161,7 +165,7 @@ def table_contents(table: AnnData) -> Abundance:
     var = in_memory(table.var).set_axis(counts.columns)
     colors = {name: str(color) for name, color in var["color"].dropna().items()} if "color" in var else {}
     covariates = obs_frame(table).set_axis(counts.index).copy()
-    return Abundance(counts, covariates, "blend" if is_effective else "table", colors=colors)
+    return Abundance(counts, covariates, "blend" if is_effective else "table", colors=colors, var=var)
 
 
 def _from_uns(data: Data, name: str | None) -> pd.DataFrame | None:

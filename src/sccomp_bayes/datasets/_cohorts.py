@@ -88,8 +88,8 @@ def covid19() -> AnnData:
     table = _load("guo_covid")
     warn(
         "This cohort's covariates appear misaligned with its counts: where a row of counts can be traced to a sample "
-        "of the original study, the covariates beside it are unrelated to that sample's. Use it to reproduce the paper's "
-        "numbers, never as evidence about COVID-19."
+        "of the original study, the covariates beside it are unrelated to that sample's. Use it to reproduce the "
+        "paper's numbers, never as evidence about COVID-19."
     )
     return table
 

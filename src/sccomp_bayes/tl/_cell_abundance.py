@@ -12,6 +12,8 @@ from .._slots.container import Data, check_writable, holder_of, resolve
 from .._slots.metadata import merge_covariates
 from .._slots.obs import obs_columns
 
+_MISSING_AS_TEXT = ("", "nan", "<NA>", "None")  # what `astype(str)` and `fillna("")` leave
+
 
 def cell_abundance(
     data: Data,
@@ -98,6 +100,8 @@ def cell_abundance(
 
     if counted.n_unlabelled:
         warn(f"{counted.n_unlabelled:,} of {cells.n_obs:,} cells lack a label in {keys}, and are not counted.")
+    if doubtful := [name for name in [*counted.counts.index, *counted.counts.columns] if name in _MISSING_AS_TEXT]:
+        warn(f"{listing(doubtful)} is counted as a label. If those cells have none, set it to a missing value.")
     if len(counted.small_samples):
         warn(f"Samples with fewer than {min_cells:,} cells are left out: {listing(counted.small_samples, 50)}.")
     return write_cell_counts(data, mod, key_added, counting, counted.counts, table, copy)
