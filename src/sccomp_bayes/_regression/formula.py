@@ -8,7 +8,6 @@ from itertools import combinations
 import numpy as np
 
 from .._limits import check_limit
-from .._messages import listing
 
 TRANSFORMS = {"log": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p, "sqrt": np.sqrt}
 BASES = ("C", "scale", "poly", "ns")
@@ -22,7 +21,7 @@ _INNER = rf"(?:(?P<transform>{'|'.join(TRANSFORMS)})\s*\(\s*)?(?P<column>{_NAME}
 _ARGUMENT = rf"\s*,\s*(?:(?:baseline|degree|df)\s*=\s*)?(?P<argument>{_QUOTED}|[-\w.]+)"
 _VARIABLE = re.compile(rf"(?:(?P<basis>{'|'.join(BASES)})\s*\(\s*)?{_INNER}(?(basis)(?:{_ARGUMENT})?\s*\))")
 _GRAMMAR = (
-    "A formula has column names (in back-ticks if they hold spaces or punctuation), the operators + - * : and **, "
+    "A formula has column names (in back-ticks if they hold spaces or punctuation), the operators +, * and :, "
     f"random intercepts such as (1|donor), and the transforms {', '.join([*TRANSFORMS, *BASES])}."
 )
 
@@ -90,8 +89,11 @@ def parse_formula(formula: str, adjust: str | Sequence[str] | None = None, colum
             terms.setdefault(frozenset(term), term)
     if len(adjusted) == len(terms):
         raise ValueError(f"{formula!r} leaves nothing to test. Name a covariate that is not in `adjust`.")
-    for term in terms.values():
-        if len(term) > 1 and any(frozenset(part) not in terms for part in combinations(term, len(term) - 1)):
+    for key, term in terms.items():
+        parts = {frozenset(part) for part in combinations(term, len(term) - 1) if part}
+        if key in adjusted and not parts <= adjusted:
+            raise ValueError(f"`adjust` has the interaction {term_name(term)!r}, so it needs its parts too: use *.")
+        if not parts <= terms.keys():
             raise ValueError(
                 f"The interaction {term_name(term)!r} needs its parts in the model: write "
                 f"{' * '.join(variable.name for variable in term)!r}. `get.contrast(at=...)` then gives "
@@ -119,9 +121,12 @@ def _parse(text: str) -> tuple[list[Term], list[str]]:
         raise ValueError(
             f"{text!r}: a random term is an intercept by one column, such as (1|donor); write one for each."
         )
-    if not re.fullmatch(r"[\sv\d()+*:^-]*", algebra):
+    # Formula algebra would silently read a square as the column itself, and `age-group` as `age` without `group`.
+    if re.search(r"\*\*|\^|(v\d+)\s*[*:]\s*\1\b", algebra):
+        raise ValueError(f"{text!r} has a power. For a curve write poly(column, 2), and for interactions a * b.")
+    if not re.fullmatch(r"([\sv\d()+*:]|-\s*1\b)*", algebra):
         raise ValueError(f"Cannot read the formula {text!r}. {_GRAMMAR}")
-    longest_product = max(chunk.replace("**", "").count("*") for chunk in algebra.split("+")) + 1
+    longest_product = max(chunk.count("*") for chunk in algebra.split("+")) + 1
     check_limit("design columns", 2**longest_product - 1, "Join covariates with + rather than *.")
     try:
         expanded = [[factor.expr for factor in term.factors] for term in Algebra(algebra)]
@@ -152,7 +157,7 @@ def _variable(text: str) -> Variable:
     variable = Variable(match["column"].strip("`"), match["transform"] or "", match["basis"] or "", argument)
     if variable.basis in ("poly", "ns"):
         if not (argument.isdecimal() and 1 <= int(argument) <= MOST_BASIS_COLUMNS):
-            example = listing([f"{variable.basis}({variable.column}, 3)"])
+            example = f"{variable.basis}({variable.column}, 3)"
             raise ValueError(f"{text!r} needs a number of columns from 1 to {MOST_BASIS_COLUMNS}, as in {example}.")
     elif (variable.basis == "scale" and argument) or (variable.basis == "C" and variable.transform):
         raise ValueError(f"Cannot read {text!r}: `scale` takes no option, and `C` a plain column.")

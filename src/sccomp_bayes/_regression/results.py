@@ -36,8 +36,12 @@ class Fit:
 
     @property
     def description(self) -> dict[str, Any]:
-        """The parameters, and each column of the design with its levels, or None if it is a number."""
-        variables = {factor.variable.column: factor.levels or None for factor in self.design.factors}
+        """The parameters, and each column of the design with its levels or two values, or None if it has more."""
+        variables = {}
+        for factor in self.design.factors:
+            column = factor.variable.column
+            values = sorted(set(self.covariates[column].tolist())) if factor.kind == "binary" else factor.levels
+            variables[column] = values or None
         return {**self.params, "variables": variables}
 
 

@@ -1,15 +1,17 @@
 """A tree of cell types, and the layers that cut across it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .._limits import check_limit
 from .._messages import listing
+from .study import with_cells
 
 
 class Clade(NamedTuple):
@@ -70,17 +72,19 @@ class Tree:
         return [Clade(self.names[k], frozenset(self.members[k]), float(self.height[k])) for k in nodes]
 
 
-def check_leaves(leaves: Sequence[str], needed: Collection[str], allowed: Collection[str]) -> None:
-    """Refuse leaves that repeat, lack one of `needed`, or go beyond `allowed`."""
+def tree_over(counts: pd.DataFrame, leaves: Sequence[str], clades: Iterable[Clade]) -> Tree:
+    """The tree of the cell types that have cells. Leaves that differ from the cell types are refused."""
+    present = set(with_cells(counts))
     differences = {
-        "has more than once": [name for name, times in Counter(leaves).items() if times > 1],
-        "lacks the cell types": sorted(set(needed) - set(leaves)),
-        "has leaves that are no cell types here,": sorted(set(leaves) - set(allowed)),
+        "repeats the leaves": [name for name, times in Counter(leaves).items() if times > 1],
+        "lacks the cell types": sorted(present - set(leaves)),
+        "has the unknown leaves": sorted(set(leaves) - set(counts)),
     }
     if found := [f"{what} {listing(names)}" for what, names in differences.items() if names]:
         raise ValueError(
             f"The tree {' and '.join(found)}. Run `tl.cell_type_tree` with a source whose leaves are the cell types."
         )
+    return build_tree([leaf for leaf in leaves if leaf in present], clades)
 
 
 def build_tree(leaves: Sequence[str], clades: Iterable[Clade]) -> Tree:

@@ -96,7 +96,8 @@ def from_newick(text: str, cell_types: Collection[str]) -> Outline:
     """Newick text. Cell types need no quotes, whatever their punctuation. Lengths count if every branch has one."""
     branches = _branches(_quote_leaves(text, cell_types))
     measured = all(branch.length is not None for branch in branches[:-1])
-    leaves, clades = [], {}
+    leaves: list[str] = []
+    clades: dict[int, Clade] = {}
     for branch in branches:
         name = branch.label.strip()
         name = name[1:-1].replace("''", "'") if name.startswith("'") else name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -106,12 +107,15 @@ def _components(cells: AnnData, rows: np.ndarray) -> AnnData:
 
     if cells.X is None or cells.n_vars < 3:
         raise ValueError("These cells have no expression to build a tree from. Use `source='abundance'`, or levels.")
-    matrix = cells.X[rows]
-    profiles = AnnData((matrix.compute() if hasattr(matrix, "compute") else matrix).astype(np.float32))
-    values = profiles.X.data if sparse.issparse(profiles.X) else profiles.X
+    matrix: Any = cells.X[rows]
+    matrix = (matrix.compute() if hasattr(matrix, "compute") else matrix).astype(np.float32)
+    if sparse.issparse(matrix) and min(matrix.shape) <= sc.settings.N_PCS:
+        matrix = matrix.toarray()
+    values = matrix.data if sparse.issparse(matrix) else matrix
     if not np.isfinite(values).all() or not values.any():
         raise ValueError("`X` is all zero, or has missing values. Use `source='abundance'`, or annotation levels.")
     if (values >= 0).all() and (values == np.round(values)).all():
-        sc.pp.normalize_total(profiles)
-        sc.pp.log1p(profiles)
-    return profiles if min(profiles.shape) <= sc.settings.N_PCS else AnnData(sc.pp.pca(profiles.X))
+        # As `sc.pp.normalize_total` does, without its seconds of compiling.
+        totals = np.asarray(matrix.sum(axis=1)).ravel().clip(1)
+        matrix = np.log1p(sparse.diags_array(np.median(totals) / totals) @ matrix)
+    return AnnData(matrix if min(matrix.shape) <= sc.settings.N_PCS else sc.pp.pca(matrix))

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -83,7 +84,9 @@ def tree_in(data: Data, mod: str | None, key: str | None) -> Tree:
     slot = {} if holder is None else holder.uns[name]
     is_fit = isinstance(slot, Mapping) and slot.get("made_by") == MADE_BY
     if is_fit and "tree" in slot:
-        return unpack_tree(read_slot(target, name, MADE_BY)[1]["tree"])
+        # An outdated fit that was not asked for must not hide a tree of the present cell types.
+        with suppress(*([] if key else [ValueError])):
+            return cast(Tree, read_fit(target, None, name).tree)
     return read_tree(target, TREE_KEY if is_fit or key is None else key)
 
 

@@ -28,7 +28,8 @@ def effects(data: Data, *, fdr: float = 0.05, key: str = "dm_regression", mod: s
     Returns
     -------
     A row per covariate and cell type. `attrs` has the fit's parameters (`model`, `formula`, `converged`, scanpy's
-    `colors` and more), `fdr`, and `variables`: each column of the design, with its levels or `None` for a number.
+    `colors` and more), `fdr`, and `variables`: each column of the design, with its levels or its two values, or
+    `None` for any other number.
 
     `cell_type`, `covariate`
         A number keeps its column's name, a level is `column[level]`, and an interaction joins its parts with `:`.

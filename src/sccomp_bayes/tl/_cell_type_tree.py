@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._regression import tree_sources
 from .._regression.study import with_cells
-from .._regression.tree import build_tree, check_leaves
+from .._regression.tree import tree_over
 from .._slots.abundance import Abundance, read_abundance
 from .._slots.container import Data, check_writable, holder_of, resolve
 from .._slots.hierarchy import annotation_levels, expression_linkage
@@ -73,12 +73,10 @@ def cell_type_tree(
     if key_added == abundance_key:
         raise ValueError(f"`key_added={key_added!r}` would overwrite the counts. Choose another name.")
     abundance = read_abundance(target, abundance_key)
-    present = with_cells(abundance.counts).columns
-    if len(present) < 2:
-        raise ValueError(f"A tree needs two cell types with cells, not {len(present)}.")
+    if (n_types := with_cells(abundance.counts).shape[1]) < 2:
+        raise ValueError(f"A tree needs two cell types with cells, not {n_types}.")
     kind, (leaves, clades) = _read(source, holder_of(target, abundance_key), abundance)
-    check_leaves(leaves, present, abundance.counts.columns)
-    return write_tree(data, mod, key_added, build_tree(leaves, clades), kind, copy)
+    return write_tree(data, mod, key_added, tree_over(abundance.counts, leaves, clades), kind, copy)
 
 
 def _read(source: Any, holder: Data, abundance: Abundance) -> tuple[str, tree_sources.Outline]:

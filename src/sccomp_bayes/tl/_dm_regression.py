@@ -10,8 +10,8 @@ from .._compute.tasks import Workers
 from .._regression.analysis import analyse
 from .._regression.formula import parse_formula
 from .._regression.priors import resolve_priors
-from .._regression.study import prepare_study, with_cells
-from .._regression.tree import Tree, build_tree, check_leaves
+from .._regression.study import prepare_study
+from .._regression.tree import Tree, tree_over
 from .._slots.abundance import Abundance, read_abundance
 from .._slots.container import Data, check_writable, resolve
 from .._slots.regression import write_fit
@@ -146,10 +146,7 @@ def _seed(rng: Any) -> np.random.SeedSequence:
 
 
 def _tree_to_fit(stored: Tree, abundance: Abundance) -> Tree:
-    """The stored tree, over the cell types that have cells."""
-    leaves, present = stored.names[: stored.n_leaves], with_cells(abundance.counts).columns
-    check_leaves(leaves, present, abundance.counts.columns)
-    tree = build_tree([leaf for leaf in leaves if leaf in present], stored.clades())
+    tree = tree_over(abundance.counts, stored.names[: stored.n_leaves], stored.clades())
     if len(tree.names) == tree.n_leaves + 1:
         raise ValueError("The tree has no node between its leaves and its root. Store another, or leave out `tree`.")
     return tree
