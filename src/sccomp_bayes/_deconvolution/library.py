@@ -1,0 +1,141 @@
+"""References from any number of studies, brought onto the genes of the bulk samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from .._messages import listing, warn
+from .genes import Genes
+from .units import checked_rows
+
+_BROAD = 2 / 3  # of the genes of a type's widest profile: narrower ones have no say in which genes are used
+_FIX = "Pass counts or TPM, or make the profiles from raw counts with `scb.tl.reference_profiles`."
+
+
+@dataclass(frozen=True)
+class Study:
+    """One table of profiles × genes as the user gave it, NaN where a gene was not measured."""
+
+    values: np.ndarray
+    gene_names: np.ndarray
+    cell_types: np.ndarray
+    references: np.ndarray
+    cell_sizes: np.ndarray
+
+
+@dataclass(frozen=True)
+class Library:
+    """Every profile on the genes in use, scaled so that its average gene is 1.
+
+    `types` indexes `cell_types` for each profile. `read` is the worth of one read on that scale, or 0 for a profile
+    that is not counts. `cell_sizes` is reads per cell over these genes, or NaN.
+    """
+
+    profiles: np.ndarray
+    genes: pd.Index
+    cell_types: pd.Index
+    types: np.ndarray
+    references: np.ndarray
+    read: np.ndarray
+    cell_sizes: np.ndarray
+
+    def by_type(self, values: np.ndarray) -> np.ndarray:
+        """Sum a value per profile within each type."""
+        return np.bincount(self.types, values, len(self.cell_types))
+
+    def members(self, weights: np.ndarray) -> np.ndarray:
+        """Types × profiles, with each profile's weight in the row of its type."""
+        table = np.zeros((len(self.cell_types), len(weights)), np.float32)
+        table[self.types, np.arange(len(weights))] = weights
+        return table
+
+
+def build_library(studies: Sequence[Study], bulk_genes: pd.Index, cell_types: pd.Index) -> Library:
+    """Choose the genes, fill in those that a profile lacks from its type's others, and scale the profiles."""
+    types = cell_types.get_indexer(np.concatenate([study.cell_types for study in studies])).astype(np.int64)
+    references = np.concatenate([study.references for study in studies])
+    names = cell_types.to_numpy()[types] + "|" + references
+    values, totals, whole = (
+        np.concatenate(parts) for parts in zip(*(_aligned(study, bulk_genes) for study in studies), strict=True)
+    )
+    measured = ~np.isnan(values)
+    broad, used = _genes_in_use(measured, types, cell_types)
+    if not used.all():
+        values, measured = values.compress(used, axis=1), measured.compress(used, axis=1)
+    if not measured.all():
+        values[~measured] = 0
+    kept = values.sum(axis=1, dtype=np.float64)
+    if (kept == 0).any():
+        raise ValueError(f"The profiles {listing(names[kept == 0])} are zero in all {used.sum():,} shared genes.")
+    values *= (used.sum() / kept)[:, None].astype(np.float32)
+    for t in np.unique(types[~measured.all(axis=1)]):
+        rows = types == t
+        values[rows] = _completed(values[rows], measured[rows], broad[rows])
+
+    sizes = np.concatenate([study.cell_sizes for study in studies]) * kept
+    read = np.where(whole, used.sum() / (kept * totals), 0.0)
+    return Library(values, bulk_genes[used], cell_types, types, references, read, np.where(broad, sizes, np.nan))
+
+
+def _aligned(study: Study, bulk_genes: pd.Index) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each profile's shares of its total on the bulk's genes, those totals, and which profiles are counts."""
+    genes = Genes.from_names(study.gene_names, "the references")
+    select, names = genes.selection(bulk_genes), study.cell_types + "|" + study.references
+    shares = np.empty((len(names), len(bulk_genes)), np.float32)
+    totals, whole = np.empty(len(names)), np.empty(len(names), bool)
+    for start in range(0, len(names), 64):
+        rows = slice(start, start + 64)
+        values = study.values[rows].astype(np.float64)
+        known = np.where(np.isnan(values), 0, values)
+        whole[rows], totals[rows] = checked_rows(known, names[rows], "references", _FIX), known.sum(axis=1)
+        shares[rows] = select(values) / np.maximum(totals[rows], 1e-300)[:, None]
+    if (totals == 0).any():
+        raise ValueError(f"The profiles {listing(names[totals == 0])} are zero in every gene. Remove them.")
+    n_shared = int((select.first >= 0).sum())
+    # Ids of two kinds often agree on a few obscure genes, so the test is how much of the expression they carry.
+    if n_shared < 2 or (2 * n_shared < len(bulk_genes) and np.nansum(shares) < 0.1 * len(names)):
+        raise GeneMismatchError(
+            f"The samples and the references share only {n_shared:,} genes. The samples have {len(bulk_genes):,}, "
+            f"such as {listing(bulk_genes[:3])}; the references have {len(genes.ids):,}, such as "
+            f"{listing(genes.ids[:3])}."
+        )
+    return shares, totals, whole
+
+
+class GeneMismatchError(ValueError):
+    """The samples and the references name their genes differently."""
+
+
+def _genes_in_use(measured: np.ndarray, types: np.ndarray, cell_types: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+    """The broad profiles, and the genes that most gene lists among each type's broad profiles have."""
+    widths, broad, used = measured.sum(axis=1), np.zeros(len(types), bool), np.ones(measured.shape[1], bool)
+    narrow_types = []
+    for t, name in enumerate(cell_types):
+        widest = widths[types == t].max()
+        rows = np.flatnonzero((types == t) & (widths >= _BROAD * widest))
+        lists = list({measured[row].tobytes(): row for row in rows}.values())
+        broad[rows] = True
+        used &= 2 * measured[lists].sum(axis=0) > len(lists)
+        if 2 * widest < widths.max():
+            narrow_types.append(name)
+    if used.sum() < len(cell_types):
+        raise ValueError(
+            f"Only {used.sum():,} genes are in the samples and in references of all {len(cell_types):,} cell types, "
+            "which is too few to tell them apart. Use references with more genes in common."
+        )
+    if narrow_types:
+        warn(
+            f"Every reference of {listing(narrow_types)} has few genes, which leaves {used.sum():,} genes in use "
+            f"where others have {widths.max():,}. Add a full profile of each of these types."
+        )
+    return broad, used
+
+
+def _completed(values: np.ndarray, measured: np.ndarray, broad: np.ndarray) -> np.ndarray:
+    """One type's profiles, each with its gaps filled by the mean of the broad ones, at its own scale."""
+    mean = values[broad].sum(axis=0) / measured[broad].sum(axis=0)
+    covered = np.maximum((measured * mean).sum(axis=1), 1e-6 * mean.sum())
+    filled = np.where(measured, values * (covered / values.sum(axis=1))[:, None], mean)
+    return filled / filled.mean(axis=1, keepdims=True)

@@ -1,0 +1,122 @@
+"""The default model: BLEND's mixture, fitted by relative errors on the genes that tell the types apart."""
+
+import numpy as np
+
+from .estimate import Estimate, Sample
+from .kernels.contrasts import LOG_OFFSET, gene_scores, type_moments
+from .kernels.newton import TAIL, minimise
+from .library import Library
+
+# Expression is on the library's scale, where the average gene is 1.
+_OWN_GENES = 50  # by which a profile is looked for in a sample
+_DOUBTED, _TRUSTED = 0.1, 0.5  # presence, over that of the type's most present profile
+_TRACE = 0.003  # presence at which no profile is better than another
+_MARKERS, _SEPARATING = 100, 1500
+_NOISE_FLOOR = 0.02
+_TREND_OFFSET = 0.5
+_BACKGROUND_PENALTY = 0.003
+_TOLERANCE = 1e-9
+
+
+class Robust:
+    """Trusts references, weighs genes and fits them for each sample alone."""
+
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        profiles, n_types = library.profiles, len(library.cell_types)
+        self._logs = np.log(profiles + np.float32(LOG_OFFSET))
+        typical = np.exp(library.members(1 / library.by_type(np.ones(len(profiles)))[library.types]) @ self._logs)
+        others = (typical.sum(axis=0) - typical) / (n_types - 1) + (1 - LOG_OFFSET)
+        n_own = int(np.clip(profiles.shape[1] // (4 * n_types), 1, _OWN_GENES))
+        self._own = np.array(
+            [_highest(profile / others[t], n_own) for profile, t in zip(profiles, library.types, strict=True)]
+        )
+        self._own_levels = np.take_along_axis(profiles, self._own, axis=1)
+
+    def estimate(self, sample: Sample, seed: int) -> Estimate:
+        """Fit one sample."""
+        trust = self._trust(sample)
+        importance, means = self._weigh_genes(trust)
+        used, kept = np.flatnonzero(importance), trust > 0
+        all_profiles = self.library.profiles.take(used, axis=1)
+
+        # The last profile is a background that belongs to no type; the last gene, never seen, is its prior.
+        profiles = np.zeros((kept.sum() + 1, len(used) + 1), np.float32)
+        profiles[:-1, :-1], profiles[-1, :-1], profiles[-1, -1] = all_profiles[kept], means[:, used].min(axis=0), 1
+        genes = np.empty((3, len(used) + 1))
+        genes[0, :-1], genes[1, :-1], genes[2, :-1] = (
+            sample.observed[used],
+            _NOISE_FLOOR + sample.read,
+            importance[used],
+        )
+        genes[:, -1] = 0, 1, _BACKGROUND_PENALTY
+        mixture, fitted, weights = np.zeros(len(profiles)), np.empty(len(used) + 1), np.zeros(len(trust))
+        minimise(profiles, genes, True, 1e4 * _TOLERANCE, mixture, fitted)
+
+        weights[kept] = mixture[:-1] + 1e-12
+        level = np.log(means.mean(axis=0) + np.float32(_TREND_OFFSET))
+        slope = self._trend(sample, weights, level)
+        bias = np.exp(slope * (level[used] - level[used] @ importance[used]))
+        genes[:2, :-1] /= bias
+        converged = minimise(profiles, genes, True, _TOLERANCE, mixture, fitted)
+
+        weights[kept] = mixture[:-1] if mixture[:-1].any() else weights[kept]
+        observed, offset, fitted = genes[0, :-1], genes[1, :-1], fitted[:-1]
+        damping = (1 + TAIL) / ((observed + offset) / (fitted + offset) + TAIL)
+        leverage = importance[used] * damping / (fitted + offset) ** 2
+        return Estimate(weights, converged, trust, all_profiles, leverage, observed - fitted, sample.read / bias)
+
+    def _trust(self, sample: Sample) -> np.ndarray:
+        """From 0 to 1 for each profile: are the genes that set it apart in this sample, as its type's others' are?"""
+        ratios = (sample.observed[self._own] + sample.read / 2) / (self._own_levels + 1e-9)
+        presence = np.sort(ratios, axis=1)[:, (ratios.shape[1] - 1) // 2] + _TRACE
+        best = np.zeros(len(self.library.cell_types))
+        np.maximum.at(best, self.library.types, presence)
+        return np.clip((presence / best[self.library.types] - _DOUBTED) / (_TRUSTED - _DOUBTED), 0, 1)
+
+    def _weigh_genes(self, trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each gene's importance, summing to 1, and each type's mean profile."""
+        library, n_types, n_genes = self.library, len(self.library.cell_types), len(self.library.genes)
+        shares = trust / library.by_type(trust)[library.types]
+        replicates = 1 / library.by_type(shares**2)
+        moments = np.zeros((3, n_types, n_genes), np.float32)
+        type_moments(library.profiles, self._logs, library.types, shares, moments)
+        leader, scores = np.empty(n_genes, np.int32), np.empty((2, n_genes), np.float32)
+        gene_scores(moments, replicates, library.by_type(shares * library.read), leader, scores)
+        lead, separation = scores
+
+        markers = np.zeros(n_genes)
+        for t in range(n_types):
+            own = np.flatnonzero(leader == t)
+            markers[own] = _top_share(lead[own], _MARKERS)
+        separating = _top_share(separation, _SEPARATING) * separation
+        for part in (markers, separating):
+            part /= np.maximum(np.bincount(leader, part, n_types), 1e-300)[leader]
+        # Genes that are no clear markers are only safe where replicates have shown that they are stable.
+        freedom = replicates.sum() - n_types
+        importance = markers + separating * (freedom + 0.5) / (freedom + 2.5)
+        if not importance.any():
+            importance[:] = 1
+        return importance / importance.sum(), moments[0]
+
+    def _trend(self, sample: Sample, weights: np.ndarray, level: np.ndarray) -> float:
+        """The slope of all genes' log residuals on their level in the references, shrunk by its standard error."""
+        fitted = (weights / weights.sum()).astype(np.float32) @ self.library.profiles
+        residuals = np.log((sample.observed.astype(np.float32) + _TREND_OFFSET) / (fitted + _TREND_OFFSET))
+        centred = level - level.mean()
+        covariance, variance = float(centred @ residuals), float(centred @ centred) + 1e-3
+        explained = covariance**2 / variance
+        return covariance / variance * explained / (explained + float(residuals.var()) + 1e-12)
+
+
+def _highest(scores: np.ndarray, count: int) -> np.ndarray:
+    return np.argpartition(-scores, count - 1)[:count]
+
+
+def _top_share(scores: np.ndarray, count: int) -> np.ndarray:
+    """1 for the `count` highest positive scores, else 0. Ties share a place, so the order of genes does not matter."""
+    if len(scores) <= count:
+        return (scores > 0).astype(np.float64)
+    cut = np.partition(scores, -count)[-count]
+    above, tied = scores > cut, scores == cut
+    return above + tied * ((cut > 0) * (count - np.count_nonzero(above)) / np.count_nonzero(tied))

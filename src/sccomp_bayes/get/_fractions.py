@@ -1,0 +1,145 @@
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from .._slots.blend import KEY, read_blend
+from .._slots.container import Data, resolve
+from .._slots.labels import text_index
+
+
+def fractions(
+    data: Data, *, kind: Literal["cell", "rna"] = "cell", mod: str | None = None, key: str = KEY
+) -> pd.DataFrame:
+    """The estimated fractions of each sample.
+
+    Parameters
+    ----------
+    data
+        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
+    kind
+        `"cell"` for fractions of cells; `"rna"` for fractions of RNA, which come before the cell-size step.
+    mod
+        The modality of a MuData to read.
+    key
+        The `key_added` of the fit.
+
+    Returns
+    -------
+    Samples × cell types. A row sums to 1 over the types in the references, whatever else the sample holds.
+    `attrs["kind"]` says what they are fractions of: `"rna"` also if no cell sizes were known.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> references = scb.tl.reference_profiles(scb.datasets.simulated_cells(), "cell_type", "patient")
+    >>> bulk = scb.tl.blend(scb.datasets.simulated_bulk(), references, copy=True)
+    >>> scb.get.fractions(bulk).attrs["kind"]
+    'cell'
+    """
+    blend = read_blend(resolve(data, mod), key)
+    table = pd.DataFrame(blend.fractions(kind), blend.samples, blend.cell_types)
+    table.attrs["kind"] = "rna" if blend.params["cell_size_source"] == "none" else kind
+    return table
+
+
+def reference_weights(data: Data, *, mod: str | None = None, key: str = KEY) -> pd.DataFrame:
+    """How each sample's profile of each cell type is blended from the references.
+
+    Parameters
+    ----------
+    data
+        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
+    mod
+        The modality of a MuData to read.
+    key
+        The `key_added` of the fit.
+
+    Returns
+    -------
+    A row for each sample, cell type and reference, in that order.
+
+    `sample`, `cell_type`, `reference`
+        Categorical labels.
+    `weight`
+        Sums to 1 within a sample and type. NaN where the sample has none of the type, and so nothing to choose by.
+    `available`
+        Whether the reference has a profile of the type. If not, its weight is 0.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> references = scb.tl.reference_profiles(scb.datasets.simulated_cells(), "cell_type", "patient")
+    >>> bulk = scb.tl.blend(scb.datasets.simulated_bulk(), references, copy=True)
+    >>> list(scb.get.reference_weights(bulk).columns)
+    ['sample', 'cell_type', 'reference', 'weight', 'available']
+    """
+    blend = read_blend(resolve(data, mod), key)
+    codes, references = pd.factorize(blend.references)
+    weights = np.zeros((len(blend.samples), len(blend.cell_types), len(references)))
+    available = np.zeros(weights.shape, bool)
+    with np.errstate(invalid="ignore"):
+        weights[:, blend.types, codes] = blend.fits.weights / blend.fractions("rna")[:, blend.types]
+    available[:, blend.types, codes] = True
+    table = blend.long_table(reference=text_index(references))
+    return table.assign(weight=weights.ravel(), available=available.ravel())
+
+
+def blend_fit(data: Data, *, mod: str | None = None, key: str = KEY) -> pd.DataFrame:
+    """How well the references explain each sample.
+
+    Parameters
+    ----------
+    data
+        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
+    mod
+        The modality of a MuData to read.
+    key
+        The `key_added` of the fit.
+
+    Returns
+    -------
+    A row for each sample. `attrs["n_genes"]` is the number of genes in use.
+
+    `score`
+        The squared correlation between the logs of the sample and of its fit, over all genes in use: 1 for an exact
+        mixture, and near 0 for shuffled genes.
+    `unexplained`
+        The share of the reads that exceed the fit in genes more than five times above it. A cell type that the
+        references lack raises it, and so does another platform.
+    `poor_fit`
+        Whether `score` is below 0.3 or `unexplained` above 0.25.
+    `unexplained_genes`
+        Up to ten of those genes, the furthest above the fit first. They often name what is missing.
+    `effective_cells`
+        The number of counted cells that would be as precise. :func:`~sccomp_bayes.tl.dm_regression` uses it.
+    `total`, `unit`
+        The sample's sum over the genes in use, and `"counts"` or `"normalised"`.
+    `converged`
+        Whether the solver settled.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> references = scb.tl.reference_profiles(scb.datasets.simulated_cells(), "cell_type", "patient")
+    >>> bulk = scb.tl.blend(scb.datasets.simulated_bulk(), references, copy=True)
+    >>> bool(scb.get.blend_fit(bulk)["poor_fit"].any())
+    False
+    """
+    blend = read_blend(resolve(data, mod), key)
+    fits = blend.fits
+    columns = {
+        "score": fits.score,
+        "unexplained": fits.unexplained,
+        "poor_fit": fits.poor,
+        "unexplained_genes": [tuple(blend.genes[row[row >= 0]]) for row in fits.unexplained_genes.astype(np.int64)],
+        "effective_cells": fits.effective_cells,
+        "total": fits.total,
+        "unit": pd.Categorical.from_codes(fits.is_counts.astype(np.int8), ["normalised", "counts"]),
+        "converged": fits.converged.astype(bool),
+    }
+    table = pd.DataFrame(columns, index=blend.samples)
+    table.attrs["n_genes"] = len(blend.genes)
+    return table

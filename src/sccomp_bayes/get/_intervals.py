@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+from numbers import Real
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from .._slots.blend import KEY, read_blend
+from .._slots.container import Data, resolve
+from .._slots.references import ReferenceInput
+
+
+def fraction_intervals(
+    data: Data,
+    references: ReferenceInput | None = None,
+    *,
+    level: float = 0.9,
+    kind: Literal["cell", "rna"] = "cell",
+    mod: str | None = None,
+    key: str = KEY,
+) -> pd.DataFrame:
+    """An interval for each fraction.
+
+    It covers counting noise, the scatter of genes around the fit, the differences between a type's references, and
+    for cell fractions the variation of cell size between samples. It leaves out what all references get wrong alike:
+    a missing cell type, another platform's bias towards one type, wrong cell sizes. These are not the Gibbs sampler's
+    credible intervals, which are far too narrow.
+
+    Parameters
+    ----------
+    data
+        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
+    references
+        The references of the fit; others are refused. They may be left out, as the fit keeps its standard errors.
+    level
+        The share of true fractions that the intervals are meant to cover.
+    kind
+        Fractions of cells, or of RNA.
+    mod
+        The modality of a MuData to read.
+    key
+        The `key_added` of the fit.
+
+    Returns
+    -------
+    A row for each sample and cell type: `sample`, `cell_type`, `fraction`, `lower`, `upper` and `standard_error`.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> references = scb.tl.reference_profiles(scb.datasets.simulated_cells(), "cell_type", "patient")
+    >>> bulk = scb.tl.blend(scb.datasets.simulated_bulk(), references, copy=True)
+    >>> scb.get.fraction_intervals(bulk, references).shape
+    (400, 6)
+    """
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise ValueError(f"`level` must be between 0 and 1, such as 0.9, not {level!r}.")
+    blend = read_blend(resolve(data, mod), key)
+    if references is not None:
+        blend.own_references(references)
+    fractions = blend.fractions(kind).ravel()
+    errors = (blend.fits.cell_errors if kind == "cell" else blend.fits.rna_errors).ravel()
+    reach = NormalDist().inv_cdf((1 + level) / 2) * errors
+    lower, upper = np.clip([fractions - reach, fractions + reach], 0, 1)
+    return blend.long_table().assign(fraction=fractions, lower=lower, upper=upper, standard_error=errors)

@@ -1,0 +1,169 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from .._compute.tasks import Workers
+from .._deconvolution import sizes as size_step
+from .._deconvolution.estimate import Model
+from .._deconvolution.notices import report_fit, report_references
+from .._deconvolution.published import Published
+from .._deconvolution.robust import Robust
+from .._deconvolution.run import fit_samples
+from .._deconvolution.samples import sample_batches
+from .._slots.blend import KEY, check_blend_writable, write_blend
+from .._slots.bulk import match_bulk
+from .._slots.container import Data, resolve
+from .._slots.labels import as_text
+from .._slots.references import ReferenceInput, read_references
+
+_VALUES_A_BATCH = 10_000_000  # samples × profiles × genes: some tens of milliseconds
+
+
+def blend(
+    data: Data,
+    references: ReferenceInput,
+    *,
+    model: Literal["robust", "published"] = "robust",
+    method: Literal["map", "em", "gibbs"] = "map",
+    cell_sizes: Mapping[str, float] | pd.Series | None = None,
+    layer: str | None = None,
+    use_raw: bool = False,
+    gene_key: str | None = None,
+    priors: Mapping[str, Any] | None = None,
+    n_draws: int = 2000,
+    n_warmup: int = 500,
+    rng: int | np.random.Generator | np.random.SeedSequence | None = 0,
+    n_jobs: int | None = None,
+    executor: Any = None,
+    mod: str | None = None,
+    key_added: str = KEY,
+    copy: bool = False,
+) -> Data | None:
+    """Estimate the fractions of cell types in bulk RNA-seq samples.
+
+    Each sample gets its own profile of each type, blended from all of that type's references (Huang et al., 2024). Pass
+    every reference that you have: no markers, normalisation or batch correction are needed. A sample's result does
+    not depend on the other samples. Afterwards :func:`dm_regression` works on the same object.
+
+    Parameters
+    ----------
+    data
+        Samples × genes, as counts or TPM, not log-transformed. The matrix may be sparse, backed or a Dask array.
+    references
+        Profiles × genes from :func:`reference_profiles` or :func:`~sccomp_bayes.io.read_references`, or a list of
+        them. They may differ in their genes, cell types and units. NaN marks a gene that a profile did not measure.
+    model
+        `"robust"` fits relative errors on the genes that tell the types apart, and sets aside references that do not
+        resemble the sample. `"published"` is the paper's multinomial model.
+    method
+        For the published model: `"map"` finds the posterior mode under flat priors by Newton steps; `"em"` is the
+        paper's EM algorithm; `"gibbs"` is its sampler, which needs counts and gives posterior means.
+    cell_sizes
+        RNA per cell of each type, in any unit. By default they come from the references' cells, with each reference's
+        depth taken out. Without any, the cell fractions are RNA fractions, and a warning says so.
+    layer
+        The layer that holds the samples' expression, in place of `X`.
+    use_raw
+        Take the samples' expression from `raw`.
+    gene_key
+        A `var` column to match genes by, in whichever of the samples and references have it. The versions of Ensembl
+        ids are ignored, and repeated genes are added up.
+    priors
+        For `"em"` and `"gibbs"`, the Dirichlet parameters `"alpha"` of the fractions (a number, or one for each cell
+        type) and `"beta"` of the references' weights. The defaults are 1.00001 for EM and 0.01 for Gibbs.
+    n_draws
+        Draws that the Gibbs sampler keeps.
+    n_warmup
+        Draws that it discards first.
+    rng
+        Seed of the Gibbs sampler. The other methods are not random.
+    n_jobs
+        Threads, by default one for each core. The result does not depend on it.
+    executor
+        A :class:`concurrent.futures.Executor` or a Dask `Client` that runs the batches of samples.
+    mod
+        The modality of a MuData to act on.
+    key_added
+        The name of the result, in place of `blend` in the slots below.
+    copy
+        Return a changed copy, and leave `data` alone.
+
+    Returns
+    -------
+    `None`, or the copy. Read the result with :func:`~sccomp_bayes.get.fractions`.
+
+    `obsm["X_blend"]`
+        Cell fractions, samples × types, each row summing to 1.
+    `obsm["blend_weights"]`, `obsm["blend_fit"]`
+        Each profile's share of a sample's RNA; the sample's fit and standard errors.
+    `uns["blend"]`
+        The labels of those columns, the genes in use, and the parameters.
+    `uns["abundance"]`
+        Marks these fractions as the object's samples × cell types table.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> references = scb.tl.reference_profiles(scb.datasets.simulated_cells(), "cell_type", "patient")
+    >>> bulk = scb.datasets.simulated_bulk()
+    >>> scb.tl.blend(bulk, references)
+    >>> scb.get.fractions(bulk).shape
+    (40, 10)
+    """
+    target, workers = resolve(data, mod), Workers(n_jobs, executor)
+    _check_options(model, method, priors, n_draws, n_warmup)
+    check_blend_writable(data, mod, key_added, copy)
+    seed = int(np.random.default_rng(rng).integers(2**63))
+    given = read_references(references, gene_key)
+    bulk = match_bulk(target, given, layer, use_raw, gene_key)
+    library = bulk.library
+    sizes = size_step.cell_sizes(library, _by_label(cell_sizes, "cell_sizes"))
+
+    params: dict[str, Any] = {"model": model, "method": method, "layer": layer, "use_raw": bool(use_raw)}
+    params |= {"gene_key": gene_key, "references": given.fingerprint()}
+    fitter: Model
+    if model == "robust":
+        fitter = Robust(library)
+    else:
+        fitter = Published(library, method, _by_label(priors, "priors"), int(n_draws), int(n_warmup))
+        params["priors"] = {"alpha": fitter.priors.alpha.tolist(), "beta": fitter.priors.beta}
+    if method == "gibbs":
+        params |= {"n_draws": int(n_draws), "n_warmup": int(n_warmup), "seed": seed}
+
+    size = int(np.clip(_VALUES_A_BATCH // library.profiles.size, 1, 16)) if method == "map" else 1
+    batches = sample_batches(bulk.matrix, bulk.samples, bulk.select, size, need_counts=method == "gibbs")
+    fits, confused = fit_samples(fitter, sizes, batches, len(bulk.samples), seed, workers)
+    report_references(library)
+    report_fit(fits, confused, bulk.samples, library.cell_types)
+    return write_blend(data, mod, key_added, library, sizes, fits.take(bulk.rows), params, copy)
+
+
+def _check_options(model: str, method: str, priors: object, n_draws: int, n_warmup: int) -> None:
+    if model not in ("robust", "published"):
+        raise ValueError(f"`model` must be 'robust' or 'published', not {model!r}.")
+    if method not in ("map", "em", "gibbs"):
+        raise ValueError(f"`method` must be 'map', 'em' or 'gibbs', not {method!r}.")
+    if model == "robust" and method != "map":
+        raise ValueError(f"`method={method!r}` is an algorithm of the paper's model. Add `model='published'`.")
+    if priors is not None and method == "map":
+        raise ValueError("`priors` need `model='published'` with `method='em'` or `method='gibbs'`.")
+    for name, value, least in [("n_draws", n_draws, 1), ("n_warmup", n_warmup, 0)]:
+        if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+            raise ValueError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
+
+
+def _by_label(mapping: Any, name: str) -> dict[str, Any] | None:
+    """A mapping or Series with its keys as text, as all labels are."""
+    if mapping is None:
+        return None
+    if not isinstance(mapping, Mapping | pd.Series):
+        raise TypeError(f"`{name}` must be a mapping, not a {type(mapping).__name__}.")
+    return {
+        as_text(key): _by_label(value, name) if isinstance(value, Mapping | pd.Series) else value
+        for key, value in mapping.items()
+    }

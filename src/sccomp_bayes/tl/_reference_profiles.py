@@ -1,0 +1,118 @@
+from __future__ import annotations
+
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._deconvolution.pooling import pool_cells
+from .._limits import check_limit
+from .._messages import listing, warn
+from .._slots.container import Data, resolve
+from .._slots.expression import read_expression
+from .._slots.labels import encode, text_index
+from .._slots.obs import obs_column, obs_columns
+from .._slots.tables import annotation_table
+
+
+def reference_profiles(
+    data: Data,
+    cell_type_key: str,
+    reference_key: str | None,
+    *,
+    layer: str | None = None,
+    use_raw: bool = False,
+    min_cells: int = 10,
+    mod: str | None = None,
+) -> AnnData:
+    """Sum single cells into a profile for each cell type and reference.
+
+    The matrix is read once, a block at a time, so it may be sparse, backed by a file or a Dask array. Batches need no
+    correction first: :func:`blend` chooses among the references for each sample.
+
+    Parameters
+    ----------
+    data
+        Cells × genes, with raw counts.
+    cell_type_key
+        The `obs` column of cell types. Cells without a label are left out.
+    reference_key
+        The `obs` column that tells references apart, such as the donor or the study. `None` pools all cells of a type.
+    layer
+        The layer that holds the counts, in place of `X`.
+    use_raw
+        Take the counts from `raw`.
+    min_cells
+        A profile needs this many cells.
+    mod
+        The modality of a MuData that holds the genes. The labels may be anywhere in the MuData.
+
+    Returns
+    -------
+    Profiles × genes, with summed counts in `X`, and the cells' `var`. `data` is not changed.
+
+    `obs["cell_type"]`, `obs["reference"]`
+        What the profile is of.
+    `obs["n_cells"]`, `obs["cell_size"]`
+        The cells in it, and their mean total count.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> references = scb.tl.reference_profiles(scb.datasets.simulated_cells(), "cell_type", "patient")
+    >>> list(references.obs.columns)
+    ['cell_type', 'reference', 'n_cells', 'cell_size']
+    """
+    if isinstance(min_cells, bool) or not isinstance(min_cells, Integral) or min_cells < 1:
+        raise ValueError(f"`min_cells` must be a whole number of at least 1, not {min_cells!r}.")
+    expression = read_expression(resolve(data, mod), layer, use_raw)
+    cells = expression.owner
+    types, type_labels = _labels(data, cells, cell_type_key)
+    references, reference_labels = np.zeros_like(types), text_index(["reference"])
+    if reference_key is not None:
+        references, reference_labels = _labels(data, cells, reference_key)
+
+    labelled = (types >= 0) & (references >= 0)
+    pairs = np.where(labelled, types.astype(np.int64) * len(reference_labels) + references, -1)
+    found, n_cells = np.unique(pairs[labelled], return_counts=True)
+    kept, n_cells = found[n_cells >= min_cells], n_cells[n_cells >= min_cells]
+    if not len(kept):
+        raise ValueError(f"No cell type has {min_cells} labelled cells in any reference. Lower `min_cells`.")
+    check_limit("reference profiles", len(kept), "Use a coarser `reference_key`, such as the study.")
+    if not labelled.all():
+        warn(f"{(~labelled).sum():,} cells lack a cell type or a reference, and are left out.")
+    types, references = np.divmod(kept, len(reference_labels))
+    if len(lost := np.setdiff1d(found // len(reference_labels), types)):
+        warn(
+            f"No reference has {min_cells} cells of {listing(type_labels[lost])}, so these types have no profile and "
+            "their RNA will go to others. Lower `min_cells`, or use a coarser `reference_key`."
+        )
+
+    sums, whole = pool_cells(expression.matrix, pd.Index(kept).get_indexer(pairs), len(kept))
+    sizes = sums.sum(axis=1) / n_cells
+    if not whole:
+        warn(
+            "The cells are not whole counts. If they were normalised, their totals say nothing of cell size: pass raw "
+            "counts with `layer=` or `use_raw=True`, or give `cell_sizes=` to `scb.tl.blend`."
+        )
+        if np.allclose(sizes, sizes[0], rtol=0.01):
+            sizes[:] = np.nan
+    obs = pd.DataFrame(
+        {
+            "cell_type": pd.Categorical.from_codes(types, type_labels).remove_unused_categories(),
+            "reference": pd.Categorical.from_codes(references, reference_labels).remove_unused_categories(),
+            "n_cells": n_cells,
+            "cell_size": sizes,
+        },
+        index=text_index(type_labels[types] + "|" + reference_labels[references]),
+    )
+    return AnnData(sums, obs=obs, var=annotation_table(expression.var))
+
+
+def _labels(data: Data, cells: AnnData, key: str) -> tuple[np.ndarray, pd.Index]:
+    """The code of each of `cells`, from their own `obs` or else from the rest of their MuData."""
+    if data is cells or key in obs_columns(cells):
+        return encode(obs_column(cells, key))
+    column = obs_column(data, key)
+    return encode(column if column.index.equals(cells.obs_names) else column.reindex(cells.obs_names))
