@@ -144,7 +144,7 @@ def test_interactions_and_contrasts(samples):
 def test_a_change_in_one_group_is_one_column_and_absent_from_the_others(samples, other):
     found = study(samples, f"~ dose * {other}")
     first, last = samples[other].min(), samples[other].max()
-    [column] = np.flatnonzero((found.problem.x.T == ((samples.dose == 15) & (samples[other] == last)).values).all(1))
+    [column] = np.flatnonzero((((samples.dose == 15) & (samples[other] == last)).values == found.problem.x.T).all(1))
     assert found.design.contrast("dose", 15, 5, {other: last}).weights[column] == 1
     assert found.design.contrast("dose", 15, 5, {other: first}).weights[column] == 0
 
@@ -227,7 +227,7 @@ def test_bad_designs(samples, column, formula, options, message):
 
 
 def test_missing_and_varying_columns(samples):
-    with pytest.raises(KeyError, match="no covariate 'Age'.*Did you mean `age`"):
+    with pytest.raises(KeyError, match=r"no covariate 'Age'.*Did you mean `age`"):
         study(samples, "~ Age")
     cells = scb.datasets.simulated_cells()
     cells.obs["region"] = np.where(np.arange(cells.n_obs) == cells.obs["patient"].eq("P01").argmax(), "apex", "base")

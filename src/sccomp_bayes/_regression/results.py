@@ -54,6 +54,11 @@ def effects_table(
 ) -> pd.DataFrame:
     """A row per comparison and row of `units`, whose first column names them."""
     pooled = pool(layers, comparisons, diagnostics)
+    # A sum of several coefficients is present whenever one of them is, even if they all but cancel, as for two groups
+    # that changed alike. Its PPI is evidence only if its direction is known.
+    compound = np.array([[np.count_nonzero(comparison.weights) > 1] for comparison in comparisons])
+    cancelling = compound & (pooled["lower_included"] < 0) & (pooled["upper_included"] > 0)
+    q_value = np.where(cancelling, 1.0, q_values(np.where(cancelling, 0.0, pooled["ppi"]), model))
     described = {name: np.tile(column.to_numpy(), len(comparisons)) for name, column in units.items()}
     names, unit, scale = (
         np.repeat([getattr(comparison, name) for comparison in comparisons], len(units))
@@ -62,8 +67,8 @@ def effects_table(
     columns = {
         units.columns[0]: described.pop(units.columns[0]),
         "covariate": names,
-        "ppi": pooled["ppi"].ravel(),
-        "q_value": q_values(pooled.pop("ppi"), model).ravel(),
+        "ppi": pooled.pop("ppi").ravel(),
+        "q_value": q_value.ravel(),
         **{name: values.ravel() for name, values in pooled.items()},
         "unit": unit,
         "scale": scale,
