@@ -227,6 +227,21 @@ def test_counts_changed_after_reading_are_refused(change, message):
         scb.get.abundance(table)
 
 
+def test_the_table_of_deconvolved_samples_is_valid_until_it_is_changed(tmp_path):
+    bulk = scb.datasets.simulated_bulk(n_samples=6)
+    references = scb.tl.reference_profiles(scb.datasets.simulated_cells(), "cell_type", "patient")
+    scb.tl.blend(bulk, references)
+    table = scb.get.abundance(bulk[::-1])
+    np.testing.assert_allclose(table.X / table.X.sum(axis=1, keepdims=True), scb.get.fractions(bulk)[::-1])
+    assert table.obs["age"].tolist() == bulk.obs["age"].tolist()[::-1]
+    table.write_h5ad(tmp_path / "table.h5ad")
+    rejoined = scb.io.read_abundance(ad.concat([table[:2], ad.read_h5ad(tmp_path / "table.h5ad")[2:]]))
+    np.testing.assert_array_equal(scb.get.abundance(rejoined[:, :4]).X, table.X[:, :4])
+    table.X = np.log1p(table.X)
+    with pytest.raises(ValueError, match="no longer holds the effective counts"):
+        scb.get.abundance(table)
+
+
 def test_genes_are_not_taken_for_cell_types():
     with pytest.raises(ValueError, match=r"limit.*read_bulk"):
         scb.io.read_abundance(pd.DataFrame(np.ones((2, 3000), int)))

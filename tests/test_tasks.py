@@ -141,6 +141,25 @@ def test_a_cluster_gives_the_same_effects(client):
     pd.testing.assert_frame_equal(*results, check_exact=True)
 
 
+@pytest.mark.parametrize("deaths", [0, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_cluster_gives_the_same_fractions(client, monkeypatch, deaths):
+    references = scb.tl.reference_profiles(scb.datasets.simulated_cells(), "cell_type", "patient")[::7].copy()
+    bulk = scb.datasets.simulated_bulk(n_samples=120)
+    local = scb.get.fractions(scb.tl.blend(bulk, references, n_jobs=1, copy=True))
+    doomed, result_of, results = list(client.run(os.getpid).values())[:deaths], Workers._result, []
+
+    def kill_after_the_first_result(workers, future):
+        results.append(result_of(workers, future))
+        if doomed:
+            os.kill(doomed.pop(), signal.SIGKILL)
+        return results[-1]
+
+    monkeypatch.setattr(Workers, "_result", kill_after_the_first_result)
+    scb.tl.blend(bulk, references, executor=client.get_executor())
+    assert len(results) > 1
+    pd.testing.assert_frame_equal(scb.get.fractions(bulk), local, check_exact=True)
+
+
 def test_work_survives_the_death_of_every_worker_that_holds_the_shared_value(client):
     def look_up(value, number):
         time.sleep(0.02)
