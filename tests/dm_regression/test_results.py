@@ -2,6 +2,7 @@ import logging
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import anndata as ad
 import mudata as md
@@ -212,6 +213,16 @@ def test_any_label_survives(counts, samples, sampled, tmp_path, names):
     again = ad.read_h5ad(tmp_path / "fit.h5ad")
     assert scb.get.contrast(again, "sex", *levels)["cell_type"].tolist() == names
     assert scb.get.node_effects(again)["members"].tolist() == [tuple(names[:2]), tuple(names[2:])]
+
+
+def test_a_fit_of_format_1_is_still_read():
+    """Five cell types of the simulated study, as 0.1.0 saved them under anndata 0.12. Never write this file again."""
+    data = ad.read_h5ad(Path(__file__).with_name("format_1.h5ad"))
+    assert scb.get.effects(data).loc[7, ["cell_type", "ppi", "coef"]].tolist() == ["NK", 1, pytest.approx(-1.3738995)]
+    assert scb.get.contrast(data, "age", 70, 40, nodes=True)["coef"][0] == pytest.approx(-0.261497, rel=1e-4)
+    expected = scb.get.predict(data, {"age": 50, "disease": "fibrosis"})
+    assert expected["proportion"][2] == pytest.approx(0.0365428, rel=1e-4)
+    assert scb.get.node_effects(data)["members"][0] == ("CD4 T", "CD8 T")
 
 
 def test_a_changed_object_does_not_pass_off_its_old_fit(table, sampled):

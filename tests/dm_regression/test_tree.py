@@ -10,7 +10,8 @@ from scipy.cluster import hierarchy
 import sccomp_bayes as scb
 from sccomp_bayes._regression.design import Comparison
 from sccomp_bayes._regression.forecast import Forecast
-from sccomp_bayes._regression.layers import Layer, LayerProblems, SparseDraws, pool
+from sccomp_bayes._regression.layers import Layer, LayerProblems, pool
+from sccomp_bayes._regression.sparse_draws import SparseDraws
 from sccomp_bayes._regression.tree import build_tree
 from sccomp_bayes._regression.tree_sources import from_linkage
 from sccomp_bayes._slots.tree import read_tree
@@ -184,7 +185,9 @@ def test_scanpys_dendrogram_is_reused_unless_it_is_stale(cells):
 def test_pooling_by_hand():
     def layer(units, draws):
         coef = SparseDraws.of(np.array(draws, np.float32)[:, None, None])
-        forecast = Forecast(np.zeros((2, 3), np.float32), np.zeros((2, 1, 3), np.float32), np.zeros((1, 3), np.float32))
+        forecast = Forecast(
+            np.zeros((2, 3), np.float32), SparseDraws.of(np.zeros((2, 1, 3))), np.zeros((1, 3), np.float32)
+        )
         return Layer(np.array(units), np.arange(len(units)), coef, forecast)
 
     # Node 7 is in both layers, with 2 and 4 draws; node 8 is in the second alone.

@@ -7,6 +7,7 @@ import numpy as np
 
 from .design import Comparison
 from .problem import Posterior
+from .sparse_draws import SparseDraws
 from .summary import mean_and_interval
 
 DRAWS = 400
@@ -21,7 +22,7 @@ class Forecast:
 
     intercept: np.ndarray
     """Draws × P."""
-    coef: np.ndarray
+    coef: SparseDraws
     """Draws × R × P."""
     noise: np.ndarray
 
@@ -31,14 +32,14 @@ class Forecast:
         shape = posterior.intercept.shape[:2]
         kept = np.unravel_index(_evenly(shape[0] * shape[1], DRAWS), shape)
         noise = posterior.noise[_evenly(len(posterior.noise), min(len(posterior.noise), NOISE_ROWS))]
-        return cls(posterior.intercept[kept], posterior.coef[kept], noise.astype(np.float32))
+        return cls(posterior.intercept[kept], SparseDraws.of(posterior.coef[kept]), noise.astype(np.float32))
 
     def proportions(self, rows: np.ndarray) -> np.ndarray:
         """Rows × P × draws: the mean of `softmax(prediction + noise)` over the noise."""
-        noise = _relative(self.noise)
+        coef, noise = self.coef.dense(), _relative(self.noise)
         result = np.empty((len(rows), *self.intercept.shape[::-1]), np.float32)
         for row, out in zip(rows.astype(np.float32), result, strict=True):
-            abundance = _relative(self.intercept + row @ self.coef)
+            abundance = _relative(self.intercept + row @ coef)
             out[:] = (abundance * (np.reciprocal(abundance @ noise.T) @ noise)).T / len(noise)
         return result
 

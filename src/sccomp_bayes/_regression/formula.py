@@ -76,7 +76,7 @@ def parse_formula(formula: str, adjust: str | Sequence[str] | None = None, colum
     extras = [adjust] if isinstance(adjust, str) else [] if adjust is None else list(adjust)
     if not all(isinstance(text, str) for text in [formula, *extras]):
         raise TypeError("`formula` must be text such as '~ age + disease', and `adjust` text or a list of texts.")
-    parsed = [([(Variable(text),)], []) if text in columns else _parse(text) for text in [formula, *extras]]
+    parsed = [_parse(text, columns) for text in [formula, *extras]]
     # `adjust="batch"` means the formula's `C(batch)`, if it has one.
     categorical = {v.column: v for term in parsed[0][0] for v in term if v.basis == "C"}
     terms: dict[frozenset[Variable], Term] = {}
@@ -103,11 +103,13 @@ def parse_formula(formula: str, adjust: str | Sequence[str] | None = None, colum
     return Formula(tuple(terms.values()), tuple(key in adjusted for key in terms), tuple(groupings))
 
 
-def _parse(text: str) -> tuple[list[Term], list[str]]:
+def _parse(text: str, columns: Collection[str]) -> tuple[list[Term], list[str]]:
     """Terms and groupings. formulaic does the algebra on placeholders, so it never sees the user's words."""
     from formulaic import Formula as Algebra
     from formulaic.errors import FormulaicError
 
+    if text in columns:
+        return [(Variable(text),)], []
     pieces: dict[Variable | str, str] = {}
 
     def placeholder(match: re.Match[str]) -> str:

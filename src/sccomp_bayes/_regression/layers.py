@@ -14,6 +14,7 @@ from .design import Comparison
 from .diagnostics import diagnose
 from .forecast import Forecast
 from .problem import Posterior, Problem
+from .sparse_draws import SparseDraws
 from .summary import SUMMARY, mean_and_interval, summarise
 
 FOLD_CHANGE = ("log2_fold_change", "log2_fold_change_lower", "log2_fold_change_upper")
@@ -53,28 +54,6 @@ class LayerProblems(Sequence[Problem]):
 def _positions(values: np.ndarray, among: np.ndarray) -> np.ndarray:
     order = among.argsort()
     return order[np.searchsorted(among, values, sorter=order)]
-
-
-@dataclass(frozen=True)
-class SparseDraws:
-    """An array that is mostly zeros, as a bit for each entry and the entries that are not."""
-
-    shape: np.ndarray
-    present: np.ndarray
-    values: np.ndarray
-
-    @classmethod
-    def of(cls, draws: np.ndarray) -> Self:
-        """Pack `draws`."""
-        flat = draws.ravel()
-        present = flat != 0
-        return cls(np.array(draws.shape), np.packbits(present), np.compress(present, flat))
-
-    def dense(self) -> np.ndarray:
-        """The array that was packed."""
-        flat = np.zeros(self.shape.prod(), self.values.dtype)
-        flat[np.flatnonzero(np.unpackbits(self.present).view(bool))] = self.values
-        return flat.reshape(self.shape)
 
 
 @dataclass(frozen=True)

@@ -138,7 +138,7 @@ def _warn_of_few_types(n_types: int) -> None:
     elif n_types == 3:
         warn(
             "With three cell types, a change in one cannot be told from the opposite change in the other two. The "
-            "PPIs assume that fewer types changed; `log2_fold_change` and its interval do not."
+            "PPIs assume that fewer types changed; `log2_fold_change` means the same either way."
         )
 
 

@@ -6,6 +6,7 @@ import json
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any, cast
 
 import numpy as np
@@ -14,8 +15,9 @@ import pandas as pd
 from .._messages import DataWarning, listing
 from .._regression.design import Design
 from .._regression.forecast import Forecast
-from .._regression.layers import Layer, SparseDraws
+from .._regression.layers import Layer
 from .._regression.results import Fit
+from .._regression.sparse_draws import SparseDraws
 from .._regression.study import with_cells
 from .._regression.tree import Tree
 from .abundance import Abundance, read_abundance
@@ -37,14 +39,14 @@ def write_fit(data: Data, mod: str | None, key: str, fit: Fit, copy: bool) -> Da
         "design": fit.design.to_json(),
         "labels": json.dumps([list(fit.counts.index), list(fit.counts.columns)]),
         "counts": np.array(fit.counts),
-        "flat": _pack_layer(fit.flat),
+        "flat": asdict(fit.flat),
         "intercept": fit.intercept,
         "scales": fit.scales,
         **{name: pack_table(getattr(fit, name)) for name in _TABLES},
     }
     if fit.tree is not None:
         slot["tree"] = pack_tree(fit.tree)
-        slot["layers"] = {str(number): _pack_layer(layer) for number, layer in enumerate(fit.layers, 1)}
+        slot["layers"] = {str(number): asdict(layer) for number, layer in enumerate(fit.layers, 1)}
         slot["node_effects"] = pack_table(fit.node_effects)
     return write_slot(data, mod, key, slot, made_by=MADE_BY, copy=copy)
 
@@ -123,12 +125,10 @@ def _difference(fit: Fit, now: Abundance) -> str:
     return ""
 
 
-def _pack_layer(layer: Layer) -> dict[str, Any]:
-    return {**vars(layer), "coef": dict(vars(layer.coef)), "forecast": dict(vars(layer.forecast))}
-
-
 def _unpack_layer(packed: Mapping[str, Any]) -> Layer:
-    coef, forecast = SparseDraws(**_arrays(packed["coef"])), Forecast(**_arrays(packed["forecast"]))
+    thinned = packed["forecast"]
+    coef, thinned_coef = (SparseDraws(**_arrays(part["coef"])) for part in [packed, thinned])
+    forecast = Forecast(np.asarray(thinned["intercept"]), thinned_coef, np.asarray(thinned["noise"]))
     return Layer(np.asarray(packed["units"]), np.asarray(packed["columns"]), coef, forecast)
 
 

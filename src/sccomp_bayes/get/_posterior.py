@@ -49,8 +49,9 @@ def posterior(data: Data, *, key: str = "dm_regression", mod: str | None = None)
 
     fit = read_fit(data, mod, key)
     tested, adjusted = fit.design.effects(), fit.design.effects(adjusted=True)
+    scales = np.array([1, *(effect.scale for effect in tested + adjusted)], float)[:, None]
     weights = np.vstack([fit.design.rows({}), *(effect.weights for effect in tested + adjusted)])
-    draws = fit.flat.draws(weights).transpose(2, 3, 1, 0).astype(float)
+    draws = fit.flat.draws(weights * scales).transpose(2, 3, 1, 0) / scales
     variables = {"intercept": fit.intercept + draws[:, :, 0]}
     variables |= {name: values.astype(float) for name, values in fit.scales.items()}
     dims = {name: ["cell_type"] for name in variables} | {"counts": ["sample", "cell_type"]}
