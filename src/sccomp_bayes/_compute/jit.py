@@ -54,7 +54,12 @@ def kernel(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call: without a Python entry point, it compiles sooner."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, fastmath=_FAST, **_OPTIONS))
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, _nrt=True, fastmath=_FAST, **_OPTIONS))
+
+
+def leaf(function: Function) -> Function:
+    """A subroutine that allocates nothing. It skips reference counting, which outweighs work on small matrices."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, _nrt=False, fastmath=_FAST, **_OPTIONS))
 
 
 def elementwise(function: Function) -> Function:

@@ -19,7 +19,9 @@ f32 = np.float32
 
 def _reinterpret(source: Any, target: Any) -> Any:
     def typed(typing_context: Any, value: Any) -> Any:
-        return target(source), lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(target))
+        return target(source), lambda context, builder, _, args: builder.bitcast(
+            args[0], context.get_value_type(target)
+        )
 
     return intrinsic(typed)
 

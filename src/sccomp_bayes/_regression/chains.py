@@ -20,6 +20,7 @@ Map: TypeAlias = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Itera
 
 MOST_SWEEPS = 50_000
 """A chain's cap, where the user leaves the length open."""
+_WARM_UP_SWEEPS = 150
 _FIRST_SWEEPS = 400
 _MOST_KEPT = 6000
 _REPLICATES = 200
@@ -50,11 +51,24 @@ def _sweep_cost(problem: Problem) -> int:
 
 def _start(problem: Problem, priors: Priors, seed: np.random.SeedSequence) -> Chain:
     rng = np.random.Generator(np.random.SFC64(seed))
-    chain = PublishedChain(problem, priors, rng) if isinstance(priors, PublishedPriors) else RobustChain(problem, priors, rng)
-    for n_sweeps in _pieces(chain.warm_up_sweeps, _COUNTS_PER_CALL // _sweep_cost(problem)):
+    chain = (
+        PublishedChain(problem, priors, rng)
+        if isinstance(priors, PublishedPriors)
+        else RobustChain(problem, priors, rng)
+    )
+    return _warm_up(chain, _WARM_UP_SWEEPS, _sweep_cost(problem))
+
+
+def _warm_up(chain: Chain, n_sweeps: int, cost: int) -> Chain:
+    for length in _pieces(n_sweeps, _COUNTS_PER_CALL // cost):
         checkpoint()
-        chain.warm_up(n_sweeps)
+        chain.warm_up(length)
     return chain
+
+
+def _tune(chain: Chain, need: np.ndarray, cost: int) -> Chain:
+    chain.focus(need)
+    return _warm_up(chain, chain.retuning_sweeps, cost)
 
 
 def _extend(chain: Chain, n_draws: int, thin: int, cost: int) -> tuple[Chain, np.ndarray]:
@@ -71,13 +85,13 @@ def _repeat_study(chain: Chain, n_repeats: int, n_noise_rows: int) -> tuple[Repl
     for _ in range(n_repeats):
         checkpoint()
         chain.sample(1, 1)
-        repeats.append(Replicates.draw(chain.state.counts.T, chain.prediction(), chain.new_samples(), chain.rng))
+        repeats.append(Replicates.draw(chain.counts, chain.prediction(), chain.new_samples(), chain.rng))
     deviations = chain.deviations()
     return Replicates.join(repeats), chain.rng.permutation(deviations)[:n_noise_rows]
 
 
-def _judge(problem: Problem, draws: np.ndarray, judged: np.ndarray) -> tuple[Convergence, float]:
-    """Diagnostics of the judged types' effects (NaN elsewhere), and their shortfall."""
+def _judge(problem: Problem, draws: np.ndarray, judged: np.ndarray) -> tuple[Convergence, np.ndarray]:
+    """Diagnostics of the judged types' effects (NaN elsewhere), and the shortfall of each column and type."""
     wanted = judged > 0
     coef = draws[:, :, 1 : 1 + problem.x.shape[1]][..., wanted]
     found = diagnose(problem.report.astype(np.float32) @ coef)
@@ -85,7 +99,10 @@ def _judge(problem: Problem, draws: np.ndarray, judged: np.ndarray) -> tuple[Con
     missing = shortfall(found.r_hat, found.ess, found.ppi_error * np.sqrt(judged[wanted]))
     r_hat, ess, ppi_error = full = np.full((3, len(problem.report), len(judged)), np.nan)
     full[..., wanted] = found.r_hat, found.ess, found.ppi_error
-    return Convergence(r_hat, ess, ppi_error, missing <= 1), missing
+    need = np.zeros((problem.x.shape[1], len(judged)))
+    for row, effect in zip(problem.report, np.nan_to_num(missing, nan=0, posinf=1e6), strict=True):
+        need[np.ix_(row != 0, wanted)] = np.maximum(need[np.ix_(row != 0, wanted)], effect)
+    return Convergence(r_hat, ess, ppi_error, bool((missing <= 1).all())), need
 
 
 def run_chains(
@@ -101,7 +118,7 @@ def run_chains(
     chains = list(run(_start, [(problem, settings.priors, child) for child in seed.spawn(settings.n_chains)]))
     cost = _sweep_cost(problem)
     parts: list[np.ndarray] = []
-    thin, n_kept, goal = 1, 0, settings.n_draws or _FIRST_SWEEPS
+    thin, n_kept, n_tunings, goal = 1, 0, 0, settings.n_draws or _FIRST_SWEEPS
     while True:
         for length in _pieces(goal - n_kept, _COUNTS_PER_TASK // (cost * thin)):
             chains, new = map(list, zip(*run(_extend, [(chain, length, thin, cost) for chain in chains]), strict=True))
@@ -109,10 +126,13 @@ def run_chains(
             n_kept += length
             progress(n_kept / goal)
         draws = np.concatenate(parts, axis=1)
-        convergence, missing = _judge(problem, draws, judged)
+        convergence, need = _judge(problem, draws, judged)
         if settings.n_draws or convergence.reached or goal * thin >= MOST_SWEEPS:
             break
-        sweeps = min(goal * thin * min(max(1.1 * missing, 1.3), 2.5), MOST_SWEEPS)
+        sweeps = min(goal * thin * min(max(need.max() ** 0.7, 1.25), 2), MOST_SWEEPS)
+        # A long run repays tuning. It is done twice at most, and the sweeps that it takes are not kept.
+        if need.max() > 2 and n_tunings < 2:
+            chains, n_tunings = list(run(_tune, [(chain, need, cost) for chain in chains])), n_tunings + 1
         # What was drawn while chains still disagreed may be warm-up, so the oldest tenth goes each round.
         draws = draws[:, n_kept // 10 :]
         while sweeps / thin > max(_MOST_KEPT // settings.n_chains, 2 * _FIRST_SWEEPS):

@@ -1,18 +1,34 @@
 """Split R-hat, effective sample size and Monte Carlo error, for all effects at once.
 
-The estimators are those of Vehtari et al. (2021), on the draws' own scale. ArviZ has them too, but
+These are the rank-normalised (bulk) estimators of Vehtari et al. (2021). ArviZ has them too, but
 takes milliseconds a parameter, and the sampler asks after every round.
 """
 
 import numpy as np
 from scipy import fft
+from scipy.special import ndtri
 
 from .problem import Convergence
 
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
-MOST_PPI_ERROR = 0.015
+MOST_PPI_ERROR = 0.02
 _BATCH = 256
+
+
+def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    """Each parameter's draws as the normal quantiles of their ranks. The zeros share their mean rank."""
+    flat = draws.reshape(len(draws), -1)
+    size = flat.shape[1]
+    quantiles = ndtri((np.arange(1, size + 1) - 3 / 8) / (size + 1 / 4)).astype(np.float32)
+    scores = np.empty(flat.shape, np.float32)
+    for values, row in zip(flat, scores, strict=True):
+        present = np.flatnonzero(values)
+        n_below, n_zeros = np.count_nonzero(values < 0), size - len(present)
+        row[:] = quantiles[min(n_below + n_zeros // 2, size - 1)]
+        if len(present) and np.ptp(values) > 0:
+            row[present[values[present].argsort()]] = np.r_[quantiles[:n_below], quantiles[n_below + n_zeros :]]
+    return (scores - scores[:, :1]).reshape(draws.shape)  # a constant is exactly 0
 
 
 def _r_hat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -47,17 +63,15 @@ def diagnose(effects: np.ndarray) -> Convergence:
     for start in range(0, columns.shape[2] if n_draws >= 4 else 0, _BATCH):
         batch = slice(start, start + _BATCH)
         draws = np.ascontiguousarray(columns[..., batch].transpose(2, 0, 1))
-        # Effects come in the user's units, whose squares float32 may not hold.
-        largest = np.abs(draws).max(axis=(1, 2), keepdims=True)
-        r_hat[batch], ess[batch] = _r_hat_and_ess(draws / np.where(largest > 0, largest, 1))
+        r_hat[batch], ess[batch] = _r_hat_and_ess(_normal_scores(draws))
         present = draws != 0
         ppi = present.mean(axis=(1, 2))
         ppi_error[batch] = np.sqrt(ppi * (1 - ppi) / _r_hat_and_ess(present)[1])
-    reached = shortfall(r_hat, ess, ppi_error) <= 1
+    reached = bool((shortfall(r_hat, ess, ppi_error) <= 1).all())
     return Convergence(r_hat.reshape(shape), ess.reshape(shape), ppi_error.reshape(shape), reached)
 
 
-def shortfall(r_hat: np.ndarray, ess: np.ndarray, ppi_error: np.ndarray) -> float:
-    """About how many times the present sweeps the slowest effect needs: at most 1 once all have converged."""
+def shortfall(r_hat: np.ndarray, ess: np.ndarray, ppi_error: np.ndarray) -> np.ndarray:
+    """About how many times the present sweeps each effect needs: at most 1 once it has converged."""
     needs = [(r_hat - 1) / (MOST_R_HAT - 1), LEAST_ESS / ess, (ppi_error / MOST_PPI_ERROR) ** 2]
-    return float(np.max(needs, initial=0))
+    return np.max(needs, axis=0)

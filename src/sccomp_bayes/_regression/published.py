@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .effort import repeats_for_slowest
 from .kernels import published as kernels
 from .kernels.gaussian import PRECISION, WEIGHT
 from .priors import PublishedPriors
@@ -14,10 +15,10 @@ class PublishedChain:
     """The state of one chain, and what the chain runner asks of it."""
 
     scale_names = ("slab_variance",)
-    warm_up_sweeps = 150
+    retuning_sweeps = 0
 
     def __init__(self, problem: Problem, priors: PublishedPriors, rng: np.random.Generator) -> None:
-        self.rng = rng
+        self.rng, self.counts = rng, problem.counts
         n_samples, n_types = problem.counts.shape
         design = np.vstack([np.ones(n_samples), problem.x.T])
         slab = np.zeros((len(design), 2, 3))
@@ -39,7 +40,7 @@ class PublishedChain:
             included=included.astype(np.int64),
             slab_variance=np.full(n_types, priors.slab_scale / (priors.slab_shape + 1)),
         )
-        self._age = 0
+        self._age, self._extra_types = 0, np.empty(0, np.int64)
 
     def warm_up(self, n_sweeps: int) -> None:
         """Run sweeps that are not kept. The first accept every proposal, to reach the posterior quickly."""
@@ -48,6 +49,10 @@ class PublishedChain:
         self._run(1, n_sweeps - climbing, climb=False)
         self._age += n_sweeps
 
+    def focus(self, need: np.ndarray) -> None:
+        """Spend more of each sweep on the slowest of the columns × types."""
+        self._extra_types = repeats_for_slowest(need.max(axis=0), need.max(), need.shape[1] * 2 // 3)
+
     def sample(self, n_draws: int, thin: int) -> np.ndarray:
         """Draws × (intercept, columns, scales) × cell types."""
         return self._run(n_draws, thin, climb=False)
@@ -55,7 +60,7 @@ class PublishedChain:
     def _run(self, n_draws: int, thin: int, *, climb: bool) -> np.ndarray:
         n_types, size = self.state.coef.shape
         kept = np.empty((n_draws, size + 1, n_types), np.float32)
-        kernels.advance(self.rng, self.state, thin, climb, kept)
+        kernels.advance(self.rng, self.state, self._extra_types, thin, climb, kept)
         return kept
 
     def prediction(self) -> np.ndarray:

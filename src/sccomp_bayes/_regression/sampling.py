@@ -36,7 +36,13 @@ def fit(
     judged = judged or [np.ones(problem.counts.shape[1]) for problem in problems]
     with progress_bar(f"Sampling the {model} model", 100 * len(problems), "%") as bar:
         yield run_chains(
-            problems[0], settings, seeds[0], judged[0], True, workers.map, lambda done: bar.update(int(100 * done) - bar.n)
+            problems[0],
+            settings,
+            seeds[0],
+            judged[0],
+            True,
+            workers.map,
+            lambda done: bar.update(int(100 * done) - bar.n),
         )
         layers = ((problems[q], settings, seeds[q], judged[q]) for q in range(1, len(problems)))
         for posterior in workers.map(_fit_layer, layers):

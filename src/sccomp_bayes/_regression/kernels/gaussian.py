@@ -9,10 +9,15 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from ..._compute.jit import subroutine
+from ..._compute.jit import leaf, subroutine
 
 WEIGHT, MEAN, PRECISION = range(3)
-MOST_COMPONENTS = 4
+
+
+@subroutine
+def multiply(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> None:
+    """A matrix product, compiled once for all callers."""
+    np.dot(left, right, product)
 
 
 @subroutine
@@ -29,7 +34,9 @@ def fill_systems(design: np.ndarray, precision: np.ndarray, linear: np.ndarray, 
             for i in range(n_observations):
                 products[pair, i] = design[row, i] * design[column, i]
             pair += 1
-    packed, right = np.dot(precision, products.T), np.dot(linear, design.T)
+    packed, right = np.empty((len(systems), pair)), np.empty((len(systems), size))
+    np.dot(precision, products.T, packed)
+    np.dot(linear, design.T, right)
     for s in range(len(systems)):
         pair = 0
         for row in range(size):
@@ -39,7 +46,16 @@ def fill_systems(design: np.ndarray, precision: np.ndarray, linear: np.ndarray, 
             systems[s, row, size] = right[s, row]
 
 
-@subroutine
+@leaf
+def _subtract_row(system: np.ndarray, row: int, factor: float, k: int, start: int) -> None:
+    # Unsigned indices spare the test for negative ones.
+    target, source, column, stop = np.uint64(row), np.uint64(k), np.uint64(start), np.uint64(system.shape[1])
+    while column < stop:
+        system[target, column] -= factor * system[source, column]
+        column += np.uint64(1)
+
+
+@leaf
 def pivot(system: np.ndarray, first: int, k: int, sign: float) -> None:
     """Sweep coefficient `k` into (`sign` 1) or out of (-1) the symmetric block from `first` on.
 
@@ -50,15 +66,37 @@ def pivot(system: np.ndarray, first: int, k: int, sign: float) -> None:
     for row in range(first, size):
         if row != k:
             factor = system[row, k] * inverse
-            for column in range(first, size + 1):
-                system[row, column] -= factor * system[k, column]
+            _subtract_row(system, row, factor, k, first)
             system[row, k] = sign * factor
     for column in range(first, size + 1):
         system[k, column] *= sign * inverse
     system[k, k] = -inverse
 
 
-@subroutine
+@leaf
+def include(system: np.ndarray, first: int, slab: np.ndarray, r: int, component: int, sign: float) -> None:
+    """Sweep coefficient `first + r` in with the prior of its `component` (`sign` 1), or out without it (-1)."""
+    k, precision = first + r, slab[r, component, PRECISION]
+    if component and sign < 0:
+        pivot(system, first, k, sign)
+    system[k, k] += sign * precision
+    system[k, len(system)] += sign * precision * slab[r, component, MEAN]
+    if component and sign > 0:
+        pivot(system, first, k, sign)
+
+
+@leaf
+def recentre(system: np.ndarray, coef: np.ndarray) -> None:
+    """Turn the upper triangle for a change of the last entries of `coef` into one for their values."""
+    size = len(system)
+    for row in range(size):
+        total = 0.0
+        for column in range(size):
+            total += system[min(row, column), max(row, column)] * coef[len(coef) - size + column]
+        system[row, size] += total
+
+
+@leaf
 def choose_component(
     rng: Generator, precision: float, linear: float, slab: np.ndarray, r: int, given: int
 ) -> tuple[int, float]:
@@ -88,7 +126,7 @@ def choose_component(
     return chosen, chosen_mass / total
 
 
-@subroutine
+@leaf
 def draw_swept(
     rng: Generator, system: np.ndarray, first: int, component: np.ndarray, coef: np.ndarray, replay: bool
 ) -> float:
@@ -104,30 +142,27 @@ def draw_swept(
             coef[k] = system[k, size] + math.sqrt(variance) * rng.standard_normal()
         surprise = coef[k] - system[k, size]
         log_density -= 0.5 * (surprise * surprise / variance + math.log(variance))
+        system[k, size] = -surprise
         for row in range(k + 1, size):
             slope = system[k, row] / variance
-            system[row, size] -= slope * surprise
-            for column in range(row, size):
-                system[row, column] += slope * system[k, column]
+            _subtract_row(system, row, -slope, k, row)
     return log_density
 
 
-@subroutine
+@leaf
 def eliminate(system: np.ndarray, n_first: int) -> None:
     """Integrate the first coefficients out of the upper triangle, and mirror what is left."""
     size = len(system)
     for k in range(n_first):
         inverse = 1 / system[k, k]
         for row in range(k + 1, size):
-            factor = system[k, row] * inverse
-            for column in range(row, size + 1):
-                system[row, column] -= factor * system[k, column]
+            _subtract_row(system, row, system[k, row] * inverse, k, row)
     for row in range(n_first, size):
         for column in range(row + 1, size):
             system[column, row] = system[row, column]
 
 
-@subroutine
+@leaf
 def draw_eliminated(rng: Generator, system: np.ndarray, n_first: int, coef: np.ndarray) -> None:
     """Draw the coefficients that `eliminate` took out, given the later ones."""
     size = len(system)
@@ -138,7 +173,7 @@ def draw_eliminated(rng: Generator, system: np.ndarray, n_first: int, coef: np.n
         coef[k] = (linear + math.sqrt(system[k, k]) * rng.standard_normal()) / system[k, k]
 
 
-@subroutine
+@leaf
 def draw_selection(
     rng: Generator,
     system: np.ndarray,
@@ -170,12 +205,19 @@ def draw_selection(
             new, chance = choose_component(rng, max(precision, 0.0), linear, slab, r, component[r] if replay else -1)
             component[r] = new
             log_density += math.log(chance)
-        if old and new != old:
-            pivot(system, first, k, -1.0)
-            system[k, k] -= slab[r, old, PRECISION]
-            system[k, size] -= slab[r, old, PRECISION] * slab[r, old, MEAN]
-        if new and new != old:
-            system[k, k] += slab[r, new, PRECISION]
-            system[k, size] += slab[r, new, PRECISION] * slab[r, new, MEAN]
-            pivot(system, first, k, 1.0)
+        if new != old:
+            include(system, first, slab, r, old, -1.0)
+            include(system, first, slab, r, new, 1.0)
     return log_density + draw_swept(rng, system, first, component, coef, replay)
+
+
+@leaf
+def draw_log_scale(rng: Generator, current: float, n: float, squares: float, centre: float, spread: float) -> float:
+    """Metropolis steps for the log SD of `n` centred normals, given their sum of `squares` and a normal prior."""
+    prior = 1 / (spread * spread)
+    for _ in range(2):
+        step = rng.standard_normal() * 2.4 / math.sqrt(2 * n + prior)
+        fit = 0.5 * squares * (math.exp(-2 * current) - math.exp(-2 * (current + step)))
+        if rng.random() < math.exp(fit - step * (n + (current + 0.5 * step - centre) * prior)):
+            current += step
+    return current

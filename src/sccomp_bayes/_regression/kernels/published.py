@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from ..._compute.jit import kernel, subroutine
+from ..._compute.jit import kernel, leaf, subroutine
 from ..._compute.vecmath import exp, log_rising
-from .gaussian import PRECISION, WEIGHT, draw_selection, eliminate, fill_systems
+from .gaussian import PRECISION, WEIGHT, draw_selection, eliminate, fill_systems, multiply
 
 ALPHA, VALUE, SLOPE, INFORMATION, LOG_ALPHA = range(5)
 
@@ -31,12 +31,18 @@ class State(NamedTuple):
     slab_variance: np.ndarray
 
 
-@subroutine
+@leaf
 def evaluate(counts: np.ndarray, design: np.ndarray, coef: np.ndarray, terms: np.ndarray) -> None:
     """Each count's own part of the log likelihood, with its slope and information in log alpha."""
-    np.dot(coef, design, terms[LOG_ALPHA])
+    multiply(coef, design, terms[LOG_ALPHA])
     y, flat = counts.reshape(counts.size), terms.reshape(len(terms), counts.size)
-    log_alpha, alphas, values, slopes, information = flat[LOG_ALPHA], flat[ALPHA], flat[VALUE], flat[SLOPE], flat[3]
+    log_alpha, alphas, values, slopes, information = (
+        flat[LOG_ALPHA],
+        flat[ALPHA],
+        flat[VALUE],
+        flat[SLOPE],
+        flat[INFORMATION],
+    )
     for i in range(len(y)):
         bounded = -300.0 if log_alpha[i] < -300.0 else log_alpha[i]
         alphas[i] = exp(100.0 if bounded > 100.0 else bounded)
@@ -48,7 +54,7 @@ def evaluate(counts: np.ndarray, design: np.ndarray, coef: np.ndarray, terms: np
         information[i] = y[i] * ((a + b) / (b * b) + a * a / ((a + 0.5) * (b + 0.5)))
 
 
-@subroutine
+@leaf
 def log_likelihood(terms: np.ndarray, cells: np.ndarray, totals: np.ndarray) -> float:
     """The Dirichlet-multinomial log likelihood, less a constant. Leaves each sample's summed alpha in `totals`."""
     result = 0.0
@@ -63,13 +69,20 @@ def log_likelihood(terms: np.ndarray, cells: np.ndarray, totals: np.ndarray) -> 
     return result
 
 
-@subroutine
+@leaf
+def _copy_terms(source: np.ndarray, source_type: int, target: np.ndarray, target_type: int) -> None:
+    for part in range(len(source)):
+        for i in range(source.shape[2]):
+            target[part, target_type, i] = source[part, source_type, i]
+
+
+@leaf
 def _set_slab(slab: np.ndarray, variance: float) -> None:
     for r in range(1, len(slab)):
         slab[r, 1, PRECISION] = 1 / variance
 
 
-@subroutine
+@leaf
 def _log_prior(slab: np.ndarray, included: np.ndarray, coef: np.ndarray) -> float:
     result = 0.0
     for r in range(len(coef)):
@@ -122,7 +135,9 @@ def _move_types(
     for j in range(n_types):
         _set_slab(slab, slab_variance[j])
         eliminate(systems[j], np.int64(0))
-        forth = draw_selection(rng, systems[j], slab, included[j], new_included[j], new_coef[j], backwards, np.bool_(0))
+        forth = draw_selection(
+            rng, systems[j], slab, included[j], new_included[j], new_coef[j], backwards, np.bool_(False)
+        )
         log_ratio[j] = _log_prior(slab, new_included[j], new_coef[j]) - _log_prior(slab, included[j], coef[j])
         log_ratio[j] -= fit[j] + forth
 
@@ -131,16 +146,16 @@ def _move_types(
     for j in range(n_types):
         _set_slab(slab, slab_variance[j])
         eliminate(systems[j], np.int64(0))
-        back = draw_selection(rng, systems[j], slab, new_included[j], included[j], coef[j], not backwards, np.bool_(1))
+        back = draw_selection(
+            rng, systems[j], slab, new_included[j], included[j], coef[j], not backwards, np.bool_(True)
+        )
         if math.log(rng.random()) < log_ratio[j] + fit[j] + back or (climb and math.isfinite(log_ratio[j])):
             for r in range(size):
                 coef[j, r], included[j, r] = new_coef[j, r], new_included[j, r]
-            for part in range(len(terms)):
-                for i in range(n_samples):
-                    terms[part, j, i] = trial[part, j, i]
+            _copy_terms(trial, j, terms, j)
 
 
-@subroutine
+@leaf
 def _propose_ridge(rng: Generator, state: State, r: int, new_coef: np.ndarray) -> float:
     """Shift column `r` in every type that has it, which changes little but the precision. Returns the prior ratio."""
     _, design, slab, _, coef, included, slab_variance = state
@@ -164,7 +179,7 @@ def _propose_ridge(rng: Generator, state: State, r: int, new_coef: np.ndarray) -
     return log_ratio
 
 
-@subroutine
+@leaf
 def _log_gamma_variate(rng: Generator, shape: float) -> float:
     """The log of a gamma draw, which itself underflows for a tiny shape."""
     if shape > 1:
@@ -173,12 +188,16 @@ def _log_gamma_variate(rng: Generator, shape: float) -> float:
 
 
 @kernel
-def advance(rng: Generator, state: State, thin: int, climb: bool, kept: np.ndarray) -> None:
-    """Fill `kept` (draws × columns and slab variance × types), `thin` sweeps apart. `climb` accepts all proposals."""
-    counts, design, _, variance_prior, coef, included, slab_variance = state
+def advance(rng: Generator, state: State, extra_types: np.ndarray, thin: int, climb: bool, kept: np.ndarray) -> None:
+    """Fill `kept` (draws × columns and slab variance × types), `thin` sweeps apart.
+
+    `extra_types` move again in each sweep. `climb` accepts all proposals.
+    """
+    counts, design, slab, variance_prior, coef, included, slab_variance = state
     n_types, n_samples = counts.shape
     size = len(design)
     terms, trial = np.empty((5, n_types, n_samples)), np.empty((5, n_types, n_samples))
+    own_terms, own_trial = np.empty((5, 1, n_samples)), np.empty((5, 1, n_samples))
     totals, new_totals, rates = np.empty(n_samples), np.empty(n_samples), np.empty(n_samples)
     new_coef, cells, shares = np.empty((n_types, size)), np.zeros(n_samples), np.zeros(n_types)
     for j in range(n_types):
@@ -210,6 +229,12 @@ def advance(rng: Generator, state: State, thin: int, climb: bool, kept: np.ndarr
             odds = _log_gamma_variate(rng, cells[i]) - _log_gamma_variate(rng, totals[i])
             rates[i] = odds if odds > 40 else math.log1p(math.exp(odds))
         _move_types(rng, state, terms, trial, rates, climb)
+        for j in extra_types:
+            own = slice(j, j + 1)
+            alone = State(counts[own], design, slab, variance_prior, coef[own], included[own], slab_variance[own])
+            _copy_terms(terms, j, own_terms, np.int64(0))
+            _move_types(rng, alone, own_terms, own_trial, rates, climb)
+            _copy_terms(own_terms, np.int64(0), terms, j)
 
         for j in range(n_types):
             shape, scale = variance_prior[0], variance_prior[1]
