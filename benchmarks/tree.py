@@ -37,7 +37,8 @@ def cost(cohorts: Path, model: str) -> None:
     data = scb.io.read_abundance(counts, samples)
     scb.tl.cell_type_tree(data, levels)
     fit = partial(scb.tl.dm_regression, data, "~ " + " + ".join(samples), model=model)
-    fit(n_draws=10)
+    with warnings.catch_warnings(action="ignore"):
+        fit(n_draws=10)  # loads the kernels
     flat, _ = seconds(partial(fit, n_jobs=1))
     (tree, one_thread), (_, two_threads) = (seconds(partial(fit, tree=True, n_jobs=n)) for n in [1, 2])
     print(f"flat {flat:.1f} s, tree {tree:.1f} s of processor time: {tree / flat:.1f}x")
