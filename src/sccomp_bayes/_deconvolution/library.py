@@ -11,6 +11,7 @@ from .genes import Genes
 from .units import checked_rows
 
 _BROAD = 2 / 3  # of the genes of a type's widest profile: narrower ones have no say in which genes are used
+_PADDED = 0.4  # of a type's expression, in genes whose zeros chance does not explain
 _FIX = "Pass counts or TPM, or make the profiles from raw counts with `scb.tl.reference_profiles`."
 
 
@@ -60,6 +61,7 @@ def build_library(studies: Sequence[Study], bulk_genes: pd.Index, cell_types: pd
     values, totals, whole = (
         np.concatenate(parts) for parts in zip(*(_aligned(study, bulk_genes) for study in studies), strict=True)
     )
+    _unmask_panels(values, types)
     measured = ~np.isnan(values)
     broad, used = _genes_in_use(measured, types, cell_types)
     if not used.all():
@@ -106,6 +108,21 @@ def _aligned(study: Study, bulk_genes: pd.Index) -> tuple[np.ndarray, np.ndarray
 
 class GeneMismatchError(ValueError):
     """The samples and the references name their genes differently."""
+
+
+def _unmask_panels(values: np.ndarray, types: np.ndarray) -> None:
+    """Turn into NaN the zeros that pad a panel of markers: far more than shallow sequencing would leave."""
+    widths = np.array([np.count_nonzero(profile > 0) for profile in values])
+    for t in np.unique(types):
+        rows = np.flatnonzero(types == t)
+        widest = rows[widths[rows].argmax()]
+        for row in rows[(widths[rows] > 0) & (2 * widths[rows] < widths[widest])]:
+            profile, full = values[row], np.nan_to_num(values[widest])
+            seen, zero = profile > 0, profile == 0
+            # Taking its least value for one read, the reads that the profile would have had in each gene.
+            reads = full * (profile[seen].sum() / profile[seen].min() / max(full[seen].sum(), 1e-9))
+            if full[zero].sum() - full @ np.exp(-reads) > _PADDED * full.sum():
+                profile[zero] = np.nan
 
 
 def _genes_in_use(measured: np.ndarray, types: np.ndarray, cell_types: pd.Index) -> tuple[np.ndarray, np.ndarray]:

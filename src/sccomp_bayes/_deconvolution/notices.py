@@ -32,6 +32,13 @@ def report_fit(fits: Fits, confused: np.ndarray, samples: np.ndarray, cell_types
             "types only, so a missing type, another tissue or a very different platform distorts them. "
             "`scb.get.blend_fit` has the scores and the unexplained genes."
         )
+    misfit = 1 - fits.score
+    if (odd := ~fits.poor & (misfit > 2 * np.median(misfit) + 0.02)).any():
+        warn(
+            f"The references fit the samples {listing(samples[odd])} much worse than the others, as if they held a "
+            "further cell type or were of low quality. Fractions cover the known cell types only. "
+            "`scb.get.blend_fit` has the scores and the unexplained genes."
+        )
     pairs = np.argwhere(np.triu(2 * confused > len(samples), 1))
     if len(pairs):
         named = "; ".join(f"{cell_types[first]!r} and {cell_types[second]!r}" for first, second in pairs[:6])

@@ -67,7 +67,7 @@ class Published:
         for iteration in range(self.n_warmup + self.n_draws):
             checkpoint()
             order = np.argsort(-weights, kind="stable")
-            allocate_reads(library.profiles, counts, weights, order, rng.integers(2**63), reads)
+            allocate_reads(library.profiles, counts, weights, order, int(rng.integers(2**63)), reads)
             mu_shape, psi_shape = library.by_type(reads) + priors.alpha, reads + priors.beta
             mu = _dirichlet(mu_shape, np.zeros(len(mu_shape), np.int64), rng)
             weights = np.maximum(mu[library.types] * _dirichlet(psi_shape, library.types, rng), 1e-200)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-POOR_SCORE, POOR_UNEXPLAINED = 0.3, 0.25
+POOR_SCORE, POOR_UNEXPLAINED = 0.3, 0.1
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,21 @@
 import numpy as np
 
 from .estimate import Estimate, Sample
-from .kernels.contrasts import LOG_OFFSET, gene_scores, type_moments
+from .kernels.contrasts import LOG_OFFSET, add_best, gene_scores, type_moments
 from .kernels.newton import TAIL, minimise
 from .library import Library
 
 # Expression is on the library's scale, where the average gene is 1.
-_OWN_GENES = 50  # by which a profile is looked for in a sample
+_OWN_GENES = 100  # by which a profile is looked for in a sample
 _DOUBTED, _TRUSTED = 0.1, 0.5  # presence, over that of the type's most present profile
 _TRACE = 0.003  # presence at which no profile is better than another
-_MARKERS, _SEPARATING = 100, 1500
+_MARKERS, _SEPARATING = 100, 1000
+_SEPARATING_SHARE = 2.0  # against the markers' 1, given many replicates
 _NOISE_FLOOR = 0.02
+
 _TREND_OFFSET = 0.5
 _BACKGROUND_PENALTY = 0.003
-_TOLERANCE = 1e-9
+_TOLERANCE = 1e-8
 
 
 class Robust:
@@ -37,7 +39,7 @@ class Robust:
         """Fit one sample."""
         trust = self._trust(sample)
         importance, means = self._weigh_genes(trust)
-        used, kept = np.flatnonzero(importance), trust > 0
+        used, kept = np.flatnonzero(importance > 0), trust > 0
         all_profiles = self.library.profiles.take(used, axis=1)
 
         # The last profile is a background that belongs to no type; the last gene, never seen, is its prior.
@@ -46,12 +48,12 @@ class Robust:
         genes = np.empty((3, len(used) + 1))
         genes[0, :-1], genes[1, :-1], genes[2, :-1] = (
             sample.observed[used],
-            _NOISE_FLOOR + sample.read,
+            _NOISE_FLOOR + sample.read / 2,
             importance[used],
         )
         genes[:, -1] = 0, 1, _BACKGROUND_PENALTY
         mixture, fitted, weights = np.zeros(len(profiles)), np.empty(len(used) + 1), np.zeros(len(trust))
-        minimise(profiles, genes, True, 1e4 * _TOLERANCE, mixture, fitted)
+        minimise(profiles, genes, True, 1e3 * _TOLERANCE, mixture, fitted)
 
         weights[kept] = mixture[:-1] + 1e-12
         level = np.log(means.mean(axis=0) + np.float32(_TREND_OFFSET))
@@ -67,7 +69,7 @@ class Robust:
         return Estimate(weights, converged, trust, all_profiles, leverage, observed - fitted, sample.read / bias)
 
     def _trust(self, sample: Sample) -> np.ndarray:
-        """From 0 to 1 for each profile: are the genes that set it apart in this sample, as its type's others' are?"""
+        """From 0 to 1 for each profile: how much of the genes that set it apart the sample has, within its type."""
         ratios = (sample.observed[self._own] + sample.read / 2) / (self._own_levels + 1e-9)
         presence = np.sort(ratios, axis=1)[:, (ratios.shape[1] - 1) // 2] + _TRACE
         best = np.zeros(len(self.library.cell_types))
@@ -83,18 +85,11 @@ class Robust:
         type_moments(library.profiles, self._logs, library.types, shares, moments)
         leader, scores = np.empty(n_genes, np.int32), np.empty((2, n_genes), np.float32)
         gene_scores(moments, replicates, library.by_type(shares * library.read), leader, scores)
-        lead, separation = scores
-
-        markers = np.zeros(n_genes)
-        for t in range(n_types):
-            own = np.flatnonzero(leader == t)
-            markers[own] = _top_share(lead[own], _MARKERS)
-        separating = _top_share(separation, _SEPARATING) * separation
-        for part in (markers, separating):
-            part /= np.maximum(np.bincount(leader, part, n_types), 1e-300)[leader]
+        importance = np.zeros(n_genes)
+        add_best(scores[0], leader, _MARKERS, True, 1.0, importance)
         # Genes that are no clear markers are only safe where replicates have shown that they are stable.
         freedom = replicates.sum() - n_types
-        importance = markers + separating * (freedom + 0.5) / (freedom + 2.5)
+        add_best(scores[1], leader, _SEPARATING, False, _SEPARATING_SHARE * (freedom + 0.5) / (freedom + 4), importance)
         if not importance.any():
             importance[:] = 1
         return importance / importance.sum(), moments[0]
@@ -111,12 +106,3 @@ class Robust:
 
 def _highest(scores: np.ndarray, count: int) -> np.ndarray:
     return np.argpartition(-scores, count - 1)[:count]
-
-
-def _top_share(scores: np.ndarray, count: int) -> np.ndarray:
-    """1 for the `count` highest positive scores, else 0. Ties share a place, so the order of genes does not matter."""
-    if len(scores) <= count:
-        return (scores > 0).astype(np.float64)
-    cut = np.partition(scores, -count)[-count]
-    above, tied = scores > cut, scores == cut
-    return above + tied * ((cut > 0) * (count - np.count_nonzero(above)) / np.count_nonzero(tied))

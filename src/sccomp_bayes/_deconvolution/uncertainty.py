@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .estimate import Estimate
+from .kernels.departures import add_departures
 from .library import Library
 from .sizes import CellSizes
 
@@ -47,7 +48,7 @@ def assess(estimate: Estimate, library: Library, sizes: CellSizes) -> Uncertaint
 
 
 def _covariances(estimate: Estimate, library: Library, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of the types' amounts: from the genes' scatter (a sandwich), and from taking one reference for another."""
+    """Of the types' amounts: from the genes' scatter (a sandwich), and from what genes do together in a reference."""
     types, trust = library.types, estimate.trust / library.by_type(estimate.trust)[library.types]
     blend = estimate.weights + 1e-9 * trust
     own = (library.members(blend / library.by_type(blend)[types]) @ estimate.profiles).astype(np.float64)
@@ -62,10 +63,14 @@ def _covariances(estimate: Estimate, library: Library, amounts: np.ndarray) -> t
     undecided = inverse * ridge  # projects onto the directions that no gene informs
     by_genes = (influence * scatter) @ influence.T + (undecided * (amounts**2 + 0.01)) @ undecided.T
 
-    answers = (estimate.profiles @ influence.T.astype(np.float32)).astype(np.float64)
-    shifts = (answers - (library.members(trust) @ answers)[types]) * amounts[types, None]
-    unbiased = trust / np.maximum(1 - library.by_type(trust**2), 0.25)[types]
-    return by_genes, (shifts.T * unbiased) @ shifts
+    # How the amounts would move if a type's cells were like one of its references, and not like their mean.
+    shifts, gene_variances = np.zeros((len(types), len(amounts))), np.zeros(own.shape[1])
+    shares = trust / np.maximum(1 - library.by_type(trust**2), 0.25)[types] * amounts[types] ** 2
+    means = library.members(trust) @ estimate.profiles
+    add_departures(estimate.profiles, means, types, shares, influence.astype(np.float32), shifts, gene_variances)
+    # The sandwich already has the part that is independent between genes.
+    values, axes = np.linalg.eigh((shifts.T * shares) @ shifts - (influence * gene_variances) @ influence.T)
+    return by_genes, (axes * np.maximum(values, 0)) @ axes.T
 
 
 def _normalised(amounts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

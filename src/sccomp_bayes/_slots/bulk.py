@@ -13,6 +13,7 @@ from .._deconvolution.library import GeneMismatchError, Library, build_library
 from .._limits import check_limit
 from .._messages import listing
 from .container import Data
+from .counts import check_unique
 from .expression import gene_names, read_expression
 from .labels import text_index
 from .references import References
@@ -52,7 +53,8 @@ def match_bulk(data: Data, references: References, layer: str | None, use_raw: b
 
     rows = np.arange(n_samples)
     if expression.owner is not data and not samples.equals(text_index(data.obs_names)):
-        if not samples.is_unique or (rows := samples.get_indexer(text_index(data.obs_names))).min() < 0:
+        check_unique(samples, "sample", "Call `obs_names_make_unique()`.")
+        if (rows := samples.get_indexer(text_index(data.obs_names))).min() < 0:
             raise ValueError("The modality with the genes lacks some of this MuData's samples. Name it with `mod=`.")
     select = genes.selection(library.genes)
     return Bulk(expression.matrix, samples.to_numpy(), rows, select, names[select.first], library)

@@ -42,7 +42,7 @@ def read_expression(data: Data, layer: str | None, use_raw: bool) -> Expression:
             raise ValueError("`use_raw=True`, but this object has no `raw`.")
         return Expression(data, data.raw.X, in_memory(data.raw.var))
     if layer is not None and layer not in data.layers:
-        names = [name for name in data.layers if name is not None]
+        names = [name for name in data.layers.keys() if name is not None]  # noqa: SIM118
         raise KeyError(f"There is no layer {layer!r}. This object's layers are {listing(names) or 'none'}.")
     matrix = data.X if layer is None else data.layers[layer]
     if matrix is None:
@@ -52,7 +52,7 @@ def read_expression(data: Data, layer: str | None, use_raw: bool) -> Expression:
 
 def gene_names(var: pd.DataFrame, gene_key: str | None) -> np.ndarray:
     """The column `gene_key` if `var` has it, else its index. A missing name is empty."""
-    names = (var[gene_key] if gene_key in var else var.index).to_numpy(object)
+    names = var.get(gene_key, var.index).to_numpy(object)
     if pd.api.types.infer_dtype(names, skipna=False) == "string":
         return names
     return np.array(["" if pd.isna(name) else as_text(name) for name in names], object)

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -42,8 +42,8 @@ class References:
 
 
 def read_references(references: ReferenceInput, gene_key: str | None) -> References:
-    """Read one AnnData of profiles, or several. Where two hold the same profile, the later's references are numbered."""
-    tables = list(references) if isinstance(references, list | tuple) else [references]
+    """Read one AnnData of profiles, or several. References whose profiles an earlier one has are numbered."""
+    tables: list[Any] = list(references) if isinstance(references, list | tuple) else [references]
     if not tables or not all(isinstance(table, AnnData) for table in tables):
         found = listing(sorted({type(table).__name__ for table in tables})) or "an empty list"
         raise TypeError(f"`references` must be an AnnData or a list of them, not {found}. {_MAKE}")

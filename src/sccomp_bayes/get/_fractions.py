@@ -107,12 +107,12 @@ def blend_fit(data: Data, *, mod: str | None = None, key: str = KEY) -> pd.DataF
         The squared correlation between the logs of the sample and of its fit, over all genes in use: 1 for an exact
         mixture, and near 0 for shuffled genes.
     `unexplained`
-        The share of the reads that exceed the fit in genes more than five times above it. A cell type that the
-        references lack raises it, and so does another platform.
+        The share of reads that look foreign: the excess of genes over four times their fit, less the shortfall of
+        genes under a quarter of it. It understates a missing cell type, which shares most genes with the others.
     `poor_fit`
-        Whether `score` is below 0.3 or `unexplained` above 0.25.
+        Whether `score` is below 0.3 or `unexplained` above 0.1.
     `unexplained_genes`
-        Up to ten of those genes, the furthest above the fit first. They often name what is missing.
+        Up to ten genes over four times their fit, the furthest first. They often name what is missing.
     `effective_cells`
         The number of counted cells that would be as precise. :func:`~sccomp_bayes.tl.dm_regression` uses it.
     `total`, `unit`

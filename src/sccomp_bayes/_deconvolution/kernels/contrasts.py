@@ -3,10 +3,12 @@
 import numpy as np
 
 from ..._compute.jit import kernel
+from ..._compute.vecmath import log32
 
 LOG_OFFSET = 0.2  # added before logs are taken; the average gene is 1
 _LEAST_VARIANCE = 0.1  # of a gene's log between references that happen to agree
 _POOLING = 2.0  # degrees of freedom with which a type borrows the variance of all types
+_BINS, _BINS_A_LOG = 1024, 32.0
 f32 = np.float32
 
 
@@ -70,3 +72,36 @@ def gene_scores(
             gap = highest[g] - first[g]
             squared = f32(2) * gap * gap / (variance[g] + leader_variance[g])
             lead[g] = lead[g] if leader[g] == t else min(lead[g], squared)
+
+
+@kernel
+def add_best(
+    scores: np.ndarray, leader: np.ndarray, count: int, each_type: bool, total: float, importance: np.ndarray
+) -> None:
+    """Add `total` to the importance of each type's chosen genes, in all.
+
+    Chosen are the `count` best of `each_type`, which count alike, or else of all genes, which count by their score.
+    Scores within 3% of the cut share the last places, so the order of the genes does not matter.
+    """
+    n_types, bins = 1, np.empty(len(scores), np.int32)
+    for g in range(len(scores)):
+        n_types = max(n_types, leader[g] + 1)
+        place = (log32(scores[g] + f32(1e-30)) + f32(22)) * f32(_BINS_A_LOG)
+        bins[g] = min(max(place, f32(0)), f32(_BINS - 1))
+    admitted = np.zeros((n_types if each_type else 1, _BINS))
+    for g in range(len(scores)):
+        admitted[leader[g] * each_type, bins[g]] += 1
+    for row in admitted:
+        places = float(count)
+        for b in range(_BINS - 1, 0, -1):
+            taken = min(places, row[b])
+            places, row[b] = places - taken, taken / max(row[b], 1.0)
+        row[0] = 0.0
+    shares, sums = np.empty(len(scores)), np.zeros(n_types)
+    for g in range(len(scores)):
+        shares[g] = admitted[leader[g] * each_type, bins[g]] * (1.0 if each_type else scores[g])
+        sums[leader[g]] += shares[g]
+    for t in range(n_types):
+        sums[t] = total / sums[t] if sums[t] > 0 else 0.0
+    for g in range(len(scores)):
+        importance[g] += shares[g] * sums[leader[g]]

@@ -10,6 +10,7 @@ from .products import dot, gram, mix
 TAIL = 4.0  # with relative errors, no gene pulls harder than 1 + TAIL times one that is twice its fit
 _NEWCOMERS = 32  # profiles that may join the working set in one step
 _MOST_STEPS = 200
+_LEAST_CURVATURE = 0.1
 
 
 @kernel
@@ -29,7 +30,7 @@ def minimise(
             weights[p] = 1 / len(weights)
     mix(profiles, weights, fitted)
     mix(profiles, target, aim)
-    loss = _evaluate(genes, relative, fitted, slope, curvature)
+    loss = _evaluate(genes, relative, True, fitted, slope, curvature)
     for _ in range(_MOST_STEPS):
         complete = _improve_target(profiles, fitted, slope, curvature, aim, target)
         mix(profiles, target, aim)
@@ -40,8 +41,8 @@ def minimise(
         while True:
             for g in range(n_genes):
                 trial[g] = fitted[g] + step * (aim[g] - fitted[g])
-            reached = _evaluate(genes, relative, trial, slope, curvature)
-            if reached <= loss - 0.1 * step * promise + tolerance or step < 1e-6:
+            reached = _evaluate(genes, relative, promise > 1e-6, trial, slope, curvature)
+            if reached <= loss - 0.1 * step * promise + 1e-12 or step < 1e-6:
                 break
             step *= 0.6
         loss = reached
@@ -55,7 +56,9 @@ def minimise(
 
 
 @subroutine
-def _evaluate(genes: np.ndarray, relative: bool, fitted: np.ndarray, slope: np.ndarray, curvature: np.ndarray) -> float:
+def _evaluate(
+    genes: np.ndarray, relative: bool, far: bool, fitted: np.ndarray, slope: np.ndarray, curvature: np.ndarray
+) -> float:
     """The loss, with its slope and a positive curvature in each gene's fitted value."""
     observed, offset, importance, loss = genes[0], genes[1], genes[2], 0.0
     if relative:
@@ -64,16 +67,18 @@ def _evaluate(genes: np.ndarray, relative: bool, fitted: np.ndarray, slope: np.n
             ratio = (observed[g] + offset[g]) * inverse
             damping = (1 + TAIL) / (ratio + TAIL)
             loss -= importance[g] * (1 + 1 / TAIL) * ((1 + TAIL) * log(damping) + log(ratio))
-            pull = importance[g] * damping * inverse
-            slope[g], curvature[g] = pull * (1 - ratio), pull * inverse
+            pull = damping * (ratio - 1)
+            slope[g] = -importance[g] * pull * inverse
+            curvature[g] = importance[g] * max(pull + ratio * damping * damping, _LEAST_CURVATURE) * inverse * inverse
     else:
         # The Poisson form of the multinomial: its minimum has the right total with no constraint.
+        # While `far` from it the curvature is capped, or a gene fitted near zero could only double at each step.
+        cap = 1e3 if far else 1e300
         for g in range(len(fitted)):
             mean = fitted[g] + offset[g]
             ratio = observed[g] / mean
             loss += importance[g] * (mean - observed[g] * log(mean))
-            # Unbounded, the curvature would only let a gene that is fitted near zero double at each step.
-            slope[g], curvature[g] = importance[g] * (1 - ratio), importance[g] * min(max(ratio, 1e-3), 1e3) / mean
+            slope[g], curvature[g] = importance[g] * (1 - ratio), importance[g] * min(max(ratio, 1e-3), cap) / mean
     return loss
 
 
