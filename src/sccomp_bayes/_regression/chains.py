@@ -119,16 +119,18 @@ def run_chains(
     cost = _sweep_cost(problem)
     parts: list[np.ndarray] = []
     thin, n_kept, n_tunings, goal = 1, 0, 0, settings.n_draws or _FIRST_SWEEPS
+    expected = settings.n_draws or 4.0 * _FIRST_SWEEPS
     while True:
         for length in _pieces(goal - n_kept, _COUNTS_PER_TASK // (cost * thin)):
             chains, new = map(list, zip(*run(_extend, [(chain, length, thin, cost) for chain in chains]), strict=True))
             parts.append(np.stack(new))
             n_kept += length
-            progress(n_kept / goal)
+            progress(n_kept * thin / max(goal * thin, expected))
         draws = np.concatenate(parts, axis=1)
         convergence, need = _judge(problem, draws, judged)
         if settings.n_draws or convergence.reached or goal * thin >= MOST_SWEEPS:
             break
+        expected = min(goal * thin * need.max(), MOST_SWEEPS)
         sweeps = min(goal * thin * min(max(need.max() ** 0.7, 1.25), 2), MOST_SWEEPS)
         # A long run repays tuning. It is done twice at most, and the sweeps that it takes are not kept.
         if need.max() > 2 and n_tunings < 2:

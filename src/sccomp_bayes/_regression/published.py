@@ -40,7 +40,7 @@ class PublishedChain:
             included=included.astype(np.int64),
             slab_variance=np.full(n_types, priors.slab_scale / (priors.slab_shape + 1)),
         )
-        self._age, self._extra_types = 0, np.empty(0, np.int64)
+        self._age, self._ridge_rate, self._extra_types = 0, 1.0, np.empty(0, np.int64)
 
     def warm_up(self, n_sweeps: int) -> None:
         """Run sweeps that are not kept. The first accept every proposal, to reach the posterior quickly."""
@@ -48,6 +48,8 @@ class PublishedChain:
         self._run(1, climbing, climb=True)
         self._run(1, n_sweeps - climbing, climb=False)
         self._age += n_sweeps
+        if self._age > 4 * _CLIMBING_SWEEPS:  # the ridges are narrow only where alpha is large
+            self._ridge_rate = float(np.exp(self.prediction().clip(max=5)).mean().clip(0.5, 3) / 3)
 
     def focus(self, need: np.ndarray) -> None:
         """Spend more of each sweep on the slowest of the columns × types."""
@@ -60,7 +62,7 @@ class PublishedChain:
     def _run(self, n_draws: int, thin: int, *, climb: bool) -> np.ndarray:
         n_types, size = self.state.coef.shape
         kept = np.empty((n_draws, size + 1, n_types), np.float32)
-        kernels.advance(self.rng, self.state, self._extra_types, thin, climb, kept)
+        kernels.advance(self.rng, self.state, self._extra_types, self._ridge_rate, thin, climb, kept)
         return kept
 
     def prediction(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 A `system` is the precision matrix of D coefficients, with the linear term as a last column.
 A `slab` is coefficients × components × (weight, mean, precision), and its component 0 is the spike.
+It has two components or four.
 """
 
 import math
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..._compute.jit import leaf, subroutine
+from ..._compute.vecmath import exp
 
 WEIGHT, MEAN, PRECISION = range(3)
 
@@ -76,12 +78,14 @@ def pivot(system: np.ndarray, first: int, k: int, sign: float) -> None:
 @leaf
 def include(system: np.ndarray, first: int, slab: np.ndarray, r: int, component: int, sign: float) -> None:
     """Sweep coefficient `first + r` in with the prior of its `component` (`sign` 1), or out without it (-1)."""
+    if component == 0:
+        return
     k, precision = first + r, slab[r, component, PRECISION]
-    if component and sign < 0:
+    if sign < 0:
         pivot(system, first, k, sign)
     system[k, k] += sign * precision
     system[k, len(system)] += sign * precision * slab[r, component, MEAN]
-    if component and sign > 0:
+    if sign > 0:
         pivot(system, first, k, sign)
 
 
@@ -97,33 +101,41 @@ def recentre(system: np.ndarray, coef: np.ndarray) -> None:
 
 
 @leaf
+def _fit(precision: float, linear: float, slab: np.ndarray, r: int, k: int) -> tuple[float, float]:
+    """Component `k`'s weighted evidence against the spike, as an exponent and a factor."""
+    if k >= slab.shape[1] or slab[r, k, WEIGHT] == 0:
+        return -np.inf, 0.0
+    pull, variance = slab[r, k, PRECISION] * slab[r, k, MEAN], 1 / (precision + slab[r, k, PRECISION])
+    exponent = 0.5 * ((linear + pull) * (linear + pull) * variance - pull * slab[r, k, MEAN])
+    return exponent, slab[r, k, WEIGHT] * math.sqrt(slab[r, k, PRECISION] * variance)
+
+
+@leaf
+def _fold(log_part: float, product: float) -> tuple[float, float]:
+    """A density is kept as a log and a product, since logs are slow. This empties the product before it overflows."""
+    return (log_part, product) if 1e-100 < product < 1e100 else (log_part + math.log(product), 1.0)
+
+
+@leaf
 def choose_component(
     rng: Generator, precision: float, linear: float, slab: np.ndarray, r: int, given: int
 ) -> tuple[int, float]:
     """Draw coefficient `r`'s component, unless `given` is one, from its likelihood. Also return its probability."""
-    n_components = slab.shape[1]
-    # Dividing through by the likelihood's maximum would lose precision where it is flat, so use the best component.
-    best = 0.0 if slab[r, 0, WEIGHT] > 0 else -np.inf
-    for k in range(1, n_components):
-        pull = slab[r, k, PRECISION] * slab[r, k, MEAN]
-        if slab[r, k, WEIGHT] > 0:
-            best = max(best, (linear + pull) ** 2 / (precision + slab[r, k, PRECISION]) - pull * slab[r, k, MEAN])
-    chosen, chosen_mass = 0, slab[r, 0, WEIGHT] * math.exp(min(-0.5 * best, 0.0))
-    total = chosen_mass
-    uniform = rng.random()
-    for k in range(1, n_components):
-        pull = slab[r, k, PRECISION] * slab[r, k, MEAN]
-        variance = 1 / (precision + slab[r, k, PRECISION])
-        fit = min((linear + pull) ** 2 * variance - pull * slab[r, k, MEAN] - best, 0.0)
-        mass = slab[r, k, WEIGHT] * math.sqrt(slab[r, k, PRECISION] * variance) * math.exp(0.5 * fit)
-        total += mass
-        # One pass: each component displaces the choice so far with its share, and the uniform is recycled.
-        takes_over = uniform * total < mass
-        if k == given or (given < 0 and takes_over):
-            chosen, chosen_mass = k, mass
-        if mass > 0:
-            uniform = uniform * total / mass if takes_over else (uniform * total - mass) / (total - mass)
-    return chosen, chosen_mass / total
+    fits = _fit(precision, linear, slab, r, 1), _fit(precision, linear, slab, r, 2), _fit(precision, linear, slab, r, 3)
+    best = max(fits[0][0], fits[1][0], fits[2][0], 0.0 if slab[r, 0, WEIGHT] > 0 else -np.inf)
+    masses = (
+        slab[r, 0, WEIGHT] * exp(-best),
+        fits[0][1] * exp(fits[0][0] - best),
+        fits[1][1] * exp(fits[1][0] - best) if slab.shape[1] > 2 else 0.0,
+        fits[2][1] * exp(fits[2][0] - best) if slab.shape[1] > 2 else 0.0,
+    )
+    total = masses[0] + masses[1] + masses[2] + masses[3]
+    if given < 0:
+        place = rng.random() * total
+        given = (place >= masses[0]) + (place >= masses[0] + masses[1]) + (place >= total - masses[3] and masses[3] > 0)
+        while given > 0 and masses[given] == 0:  # only by rounding
+            given -= 1
+    return given, masses[given] / total
 
 
 @leaf
@@ -132,21 +144,21 @@ def draw_swept(
 ) -> float:
     """Draw the swept coefficients, one given another, and zero the rest. Returns the log density, less its 2π."""
     size = len(system)
-    log_density = 0.0
+    log_density, product = 0.0, 1.0
     for k in range(first, size):
         if component[k - first] == 0:
             coef[k] = 0.0
             continue
-        variance = -system[k, k]
+        root, precision = math.sqrt(-system[k, k]), -1 / system[k, k]
         if not replay:
-            coef[k] = system[k, size] + math.sqrt(variance) * rng.standard_normal()
+            coef[k] = system[k, size] + root * rng.standard_normal()
         surprise = coef[k] - system[k, size]
-        log_density -= 0.5 * (surprise * surprise / variance + math.log(variance))
+        log_density, product = _fold(log_density - 0.5 * surprise * surprise * precision, product * root * precision)
         system[k, size] = -surprise
         for row in range(k + 1, size):
-            slope = system[k, row] / variance
-            _subtract_row(system, row, -slope, k, row)
-    return log_density
+            if component[row - first]:
+                _subtract_row(system, row, -system[k, row] * precision, k, row)
+    return log_density + math.log(product)
 
 
 @leaf
@@ -191,9 +203,9 @@ def draw_selection(
     """
     size, n_selectable = len(system), len(start)
     first = size - n_selectable
-    log_density = 0.0
+    log_density, product = 0.0, 1.0
     for step in range(2 * n_selectable):
-        r = step % n_selectable
+        r = step if step < n_selectable else step - n_selectable
         r = n_selectable - 1 - r if backwards else r
         k, old, new = first + r, 0, start[r]
         if step >= n_selectable:  # the first pass only sweeps in what the start includes
@@ -204,11 +216,11 @@ def draw_selection(
                 precision = -1 / precision - slab[r, old, PRECISION]
             new, chance = choose_component(rng, max(precision, 0.0), linear, slab, r, component[r] if replay else -1)
             component[r] = new
-            log_density += math.log(chance)
+            log_density, product = _fold(log_density, product * chance)
         if new != old:
             include(system, first, slab, r, old, -1.0)
             include(system, first, slab, r, new, 1.0)
-    return log_density + draw_swept(rng, system, first, component, coef, replay)
+    return log_density + math.log(product) + draw_swept(rng, system, first, component, coef, replay)
 
 
 @leaf

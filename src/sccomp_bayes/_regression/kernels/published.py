@@ -83,34 +83,36 @@ def _set_slab(slab: np.ndarray, variance: float) -> None:
 
 
 @leaf
-def _log_prior(slab: np.ndarray, included: np.ndarray, coef: np.ndarray) -> float:
+def _log_prior_ratio(
+    slab: np.ndarray, new_included: np.ndarray, new: np.ndarray, included: np.ndarray, old: np.ndarray
+) -> float:
     result = 0.0
-    for r in range(len(coef)):
-        if included[r]:
-            precision = slab[r, 1, PRECISION]
-            result += math.log(slab[r, 1, WEIGHT] * math.sqrt(precision)) - 0.5 * precision * coef[r] ** 2
-        else:
-            result += math.log(slab[r, 0, WEIGHT])
+    for r in range(len(old)):
+        precision = slab[r, 1, PRECISION]
+        result -= 0.5 * precision * (new[r] * new[r] - old[r] * old[r])
+        if new_included[r] != included[r]:
+            odds = slab[r, 1, WEIGHT] * math.sqrt(precision) / slab[r, 0, WEIGHT]
+            result += (new_included[r] - included[r]) * math.log(odds)
     return result
 
 
 @subroutine
 def _approximate(
-    design: np.ndarray, terms: np.ndarray, rates: np.ndarray, damping: np.ndarray, systems: np.ndarray, fit: np.ndarray
+    design: np.ndarray, terms: np.ndarray, rates: np.ndarray, style: np.ndarray, systems: np.ndarray, fit: np.ndarray
 ) -> None:
-    """Each type's log likelihood given the rates, and a damped quadratic expansion of it."""
+    """Each type's log likelihood given the rates, and a quadratic expansion in its `style`: damping and power."""
     _, n_types, n_samples = terms.shape
     precision, linear = np.empty((n_types, n_samples)), np.empty((n_types, n_samples))
     for j in range(n_types):
-        total, damp = 0.0, damping[j]
+        total, damp, power = 0.0, style[j, 0], style[j, 1]
         for i in range(n_samples):
             expected = rates[i] * terms[ALPHA, j, i]
             slope = terms[SLOPE, j, i] - expected
             total += terms[VALUE, j, i] - expected
             # Halfway between observed and expected information: either alone vanishes for some counts.
             observed = terms[INFORMATION, j, i] - slope
-            curvature = 0.5 * (terms[INFORMATION, j, i] + (observed if observed > 0 else 0.0)) + damp
-            precision[j, i], linear[j, i] = curvature, slope + curvature * terms[LOG_ALPHA, j, i]
+            curvature = 0.5 * power * (terms[INFORMATION, j, i] + (observed if observed > 0 else 0.0)) + damp
+            precision[j, i], linear[j, i] = curvature, power * slope + curvature * terms[LOG_ALPHA, j, i]
         fit[j] = total
     fill_systems(design, precision, linear, systems)
 
@@ -125,31 +127,32 @@ def _move_types(
     n_samples = len(rates)
     new_coef, new_included = np.empty((n_types, size)), np.empty((n_types, size), np.int64)
     systems = np.empty((n_types, size, size + 1))
-    damping, fit, log_ratio = np.empty(n_types), np.empty(n_types), np.empty(n_types)
+    style, fit, log_ratio = np.empty((n_types, 2)), np.empty(n_types), np.empty(n_types)
     for j in range(n_types):
         # Now and then a short step, for likelihoods that are flat on one side, as with a group of zeros.
-        damping[j] = (30.0 if climb else math.exp(6 * rng.random() ** 2 - 2.5)) / n_samples
+        style[j, 0] = (30.0 if climb else exp(6 * rng.random() ** 2 - 2.5)) / n_samples
+        # And now and then a wide one: from the tails, a narrow proposal is refused, as it could not lead back.
+        style[j, 1] = 0.2 + 0.4 * rng.random() if rng.random() < 0.25 else 1.0
     backwards = rng.random() < 0.5
 
-    _approximate(design, terms, rates, damping, systems, fit)
+    _approximate(design, terms, rates, style, systems, fit)
     for j in range(n_types):
         _set_slab(slab, slab_variance[j])
         eliminate(systems[j], np.int64(0))
         forth = draw_selection(
             rng, systems[j], slab, included[j], new_included[j], new_coef[j], backwards, np.bool_(False)
         )
-        log_ratio[j] = _log_prior(slab, new_included[j], new_coef[j]) - _log_prior(slab, included[j], coef[j])
-        log_ratio[j] -= fit[j] + forth
+        log_ratio[j] = _log_prior_ratio(slab, new_included[j], new_coef[j], included[j], coef[j]) - fit[j] - forth
 
     evaluate(counts, design, new_coef, trial)
-    _approximate(design, trial, rates, damping, systems, fit)
+    _approximate(design, trial, rates, style, systems, fit)
     for j in range(n_types):
         _set_slab(slab, slab_variance[j])
         eliminate(systems[j], np.int64(0))
         back = draw_selection(
             rng, systems[j], slab, new_included[j], included[j], coef[j], not backwards, np.bool_(True)
         )
-        if math.log(rng.random()) < log_ratio[j] + fit[j] + back or (climb and math.isfinite(log_ratio[j])):
+        if rng.random() < exp(log_ratio[j] + fit[j] + back) or (climb and math.isfinite(log_ratio[j])):
             for r in range(size):
                 coef[j, r], included[j, r] = new_coef[j, r], new_included[j, r]
             _copy_terms(trial, j, terms, j)
@@ -175,23 +178,28 @@ def _propose_ridge(rng: Generator, state: State, r: int, new_coef: np.ndarray) -
             new_coef[j, r] += step
             new_coef[j, 0] -= step * centre
             _set_slab(slab, slab_variance[j])
-            log_ratio += _log_prior(slab, included[j], new_coef[j]) - _log_prior(slab, included[j], coef[j])
+            log_ratio += _log_prior_ratio(slab, included[j], new_coef[j], included[j], coef[j])
     return log_ratio
 
 
 @leaf
-def _log_gamma_variate(rng: Generator, shape: float) -> float:
-    """The log of a gamma draw, which itself underflows for a tiny shape."""
-    if shape > 1:
-        return math.log(rng.standard_gamma(shape))
-    return math.log(rng.standard_gamma(shape + 1)) + math.log(1 - rng.random()) / shape
+def _draw_rate(rng: Generator, total: float, cells: float) -> float:
+    """Gamma(A) / Gamma(A + n) is an integral over u ~ Beta(A, n). Given the rate, -log u, types are independent."""
+    if total > 1:
+        return math.log1p(rng.standard_gamma(cells) / rng.standard_gamma(total))
+    # A gamma draw of tiny shape underflows, but this form of its log does not.
+    log_odds = math.log(rng.standard_gamma(cells) / rng.standard_gamma(total + 1)) - math.log(1 - rng.random()) / total
+    return log_odds if log_odds > 40 else math.log1p(math.exp(log_odds))
 
 
 @kernel
-def advance(rng: Generator, state: State, extra_types: np.ndarray, thin: int, climb: bool, kept: np.ndarray) -> None:
+def advance(
+    rng: Generator, state: State, extra_types: np.ndarray, ridge_rate: float, thin: int, climb: bool, kept: np.ndarray
+) -> None:
     """Fill `kept` (draws × columns and slab variance × types), `thin` sweeps apart.
 
-    `extra_types` move again in each sweep. `climb` accepts all proposals.
+    `extra_types` move again in each sweep. A share `ridge_rate` of sweeps moves along the ridges.
+    `climb` accepts all proposals.
     """
     counts, design, slab, variance_prior, coef, included, slab_variance = state
     n_types, n_samples = counts.shape
@@ -214,7 +222,7 @@ def advance(rng: Generator, state: State, extra_types: np.ndarray, thin: int, cl
             moving = 0.0
             for j in range(n_types):
                 moving += shares[j] * included[j, r]
-            if moving < 0.7:  # the other types hold the precision in place
+            if moving < 0.7 or rng.random() > ridge_rate:  # with less, the other types hold the precision in place
                 continue
             log_ratio = _propose_ridge(rng, state, r, new_coef)
             evaluate(counts, design, new_coef, trial)
@@ -224,10 +232,8 @@ def advance(rng: Generator, state: State, extra_types: np.ndarray, thin: int, cl
                 for j in range(n_types):
                     coef[j, 0], coef[j, r] = new_coef[j, 0], new_coef[j, r]
 
-        # Gamma(A) / Gamma(A + n) is an integral over u ~ Beta(A, n). The rate is -log u.
         for i in range(n_samples):
-            odds = _log_gamma_variate(rng, cells[i]) - _log_gamma_variate(rng, totals[i])
-            rates[i] = odds if odds > 40 else math.log1p(math.exp(odds))
+            rates[i] = _draw_rate(rng, totals[i], cells[i])
         _move_types(rng, state, terms, trial, rates, climb)
         for j in extra_types:
             own = slice(j, j + 1)
