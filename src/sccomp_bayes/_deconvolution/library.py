@@ -126,17 +126,17 @@ def _unmask_panels(values: np.ndarray, types: np.ndarray) -> None:
 
 
 def _genes_in_use(measured: np.ndarray, types: np.ndarray, cell_types: pd.Index) -> tuple[np.ndarray, np.ndarray]:
-    """The broad profiles, and the genes that most gene lists among each type's broad profiles have."""
+    """The broad profiles, and the genes that most of them have, and one of each type."""
     widths, broad, used = measured.sum(axis=1), np.zeros(len(types), bool), np.ones(measured.shape[1], bool)
     narrow_types = []
     for t, name in enumerate(cell_types):
         widest = widths[types == t].max()
-        rows = np.flatnonzero((types == t) & (widths >= _BROAD * widest))
-        lists = list({measured[row].tobytes(): row for row in rows}.values())
-        broad[rows] = True
-        used &= 2 * measured[lists].sum(axis=0) > len(lists)
+        rows = (types == t) & (widths >= _BROAD * widest)
+        broad |= rows
+        used &= measured[rows].any(axis=0)
         if 2 * widest < widths.max():
             narrow_types.append(name)
+    used &= 2 * measured[broad].sum(axis=0, dtype=np.int16) > broad.sum()
     if used.sum() < len(cell_types):
         raise ValueError(
             f"Only {used.sum():,} genes are in the samples and in references of all {len(cell_types):,} cell types, "

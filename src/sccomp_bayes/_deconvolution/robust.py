@@ -9,8 +9,10 @@ from .library import Library
 
 # Expression is on the library's scale, where the average gene is 1.
 _OWN_GENES = 100  # by which a profile is looked for in a sample
-_DOUBTED, _TRUSTED = 0.1, 0.5  # presence, over that of the type's most present profile
-_TRACE = 0.003  # presence at which no profile is better than another
+_AGREEMENT = (0.5, 0.9)  # over which a profile's standing rises to 1
+_LEAST_STANDING = 0.05
+_PRESENCE = (0.15, 0.5)  # over which its trust does: its presence, over that of the type's most present profile
+_TRACE = 0.001  # presence at which no profile is better than another
 _MARKERS, _SEPARATING = 100, 1000
 _SEPARATING_SHARE = 2.0  # against the markers' 1, given many replicates
 _NOISE_FLOOR = 0.02
@@ -34,6 +36,7 @@ class Robust:
             [_highest(profile / others[t], n_own) for profile, t in zip(profiles, library.types, strict=True)]
         )
         self._own_levels = np.take_along_axis(profiles, self._own, axis=1)
+        self._standing = self._rate_profiles()
 
     def estimate(self, sample: Sample, seed: int) -> Estimate:
         """Fit one sample."""
@@ -68,16 +71,21 @@ class Robust:
         leverage = importance[used] * damping / (fitted + offset) ** 2
         return Estimate(weights, converged, trust, all_profiles, leverage, observed - fitted, sample.read / bias)
 
-    def _trust(self, sample: Sample) -> np.ndarray:
-        """From 0 to 1 for each profile: how much of the genes that set it apart the sample has, within its type."""
-        ratios = (sample.observed[self._own] + sample.read / 2) / (self._own_levels + 1e-9)
-        presence = np.sort(ratios, axis=1)[:, (ratios.shape[1] - 1) // 2] + _TRACE
-        best = np.zeros(len(self.library.cell_types))
-        np.maximum.at(best, self.library.types, presence)
-        return np.clip((presence / best[self.library.types] - _DOUBTED) / (_TRUSTED - _DOUBTED), 0, 1)
+    def _rate_profiles(self) -> np.ndarray:
+        """Each profile's standing, up to 1: how clearly it shows the markers that its type's profiles have in common."""
+        types, agreement = self.library.types, np.ones(len(self.library.types))
+        moments, leader, scores, _ = self._compare_types(agreement)
+        markers = np.zeros(len(leader))
+        add_best(scores[0], leader, _MARKERS, True, 1.0, markers)
+        for t in np.unique(leader[markers > 0]):
+            own = np.flatnonzero((markers > 0) & (leader == t))
+            runner_up = np.sort(moments[1][:, own], axis=0)[-2]
+            leads = (self._logs[np.ix_(types == t, own)] - runner_up) @ markers[own]
+            agreement[types == t] = leads / leads.mean()
+        return np.interp(agreement, _AGREEMENT, (_LEAST_STANDING, 1))
 
-    def _weigh_genes(self, trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each gene's importance, summing to 1, and each type's mean profile."""
+    def _compare_types(self, trust: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        """The kernels' moments, leaders and scores, and the degrees of freedom of the variances within types."""
         library, n_types, n_genes = self.library, len(self.library.cell_types), len(self.library.genes)
         shares = trust / library.by_type(trust)[library.types]
         replicates = 1 / library.by_type(shares**2)
@@ -85,10 +93,23 @@ class Robust:
         type_moments(library.profiles, self._logs, library.types, shares, moments)
         leader, scores = np.empty(n_genes, np.int32), np.empty((2, n_genes), np.float32)
         gene_scores(moments, replicates, library.by_type(shares * library.read), leader, scores)
-        importance = np.zeros(n_genes)
+        return moments, leader, scores, replicates.sum() - n_types
+
+    def _trust(self, sample: Sample) -> np.ndarray:
+        """From 0 to 1 for each profile: how much of the genes that set it apart the sample has, within its type."""
+        ratios = (sample.observed[self._own] + sample.read / 2) / (self._own_levels + 1e-9)
+        presence = np.sort(ratios, axis=1)[:, (ratios.shape[1] - 1) // 2] + _TRACE
+        presence *= self._standing
+        best = np.zeros(len(self.library.cell_types))
+        np.maximum.at(best, self.library.types, presence)
+        return np.interp(presence / best[self.library.types], _PRESENCE, (0, 1))
+
+    def _weigh_genes(self, trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each gene's importance, summing to 1, and each type's mean profile."""
+        moments, leader, scores, freedom = self._compare_types(trust)
+        importance = np.zeros(len(leader))
         add_best(scores[0], leader, _MARKERS, True, 1.0, importance)
         # Genes that are no clear markers are only safe where replicates have shown that they are stable.
-        freedom = replicates.sum() - n_types
         add_best(scores[1], leader, _SEPARATING, False, _SEPARATING_SHARE * (freedom + 0.5) / (freedom + 4), importance)
         if not importance.any():
             importance[:] = 1
