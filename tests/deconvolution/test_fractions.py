@@ -96,7 +96,9 @@ def test_hundreds_of_references(make_tissue, model):
     assert (scb.get.reference_weights(bulk).query("reference == '77'")["weight"] > 0.99).all()
 
 
-@pytest.mark.parametrize("junk", ["shuffled", "off-tissue", "markers", "markers as NaN", "markers among zeros"])
+@pytest.mark.parametrize(
+    "junk", ["shuffled", "off-tissue", "a few reads", "markers", "markers as NaN", "markers among zeros"]
+)
 def test_a_poor_reference_spoils_nothing(make_tissue, tissue, deconvolve, junk):
     bulk, references = tissue.cohort(), tissue.references()
     extra, is_marker = tissue.references([tissue.new_donor()], ["junk"]), np.arange(tissue.n_genes) % 60 < 3
@@ -105,6 +107,8 @@ def test_a_poor_reference_spoils_nothing(make_tissue, tissue, deconvolve, junk):
     elif junk == "off-tissue":
         baseline = tissue.profiles[0].min(axis=0)
         extra.X = 1e6 * baseline * np.exp(3.0 * (np.arange(tissue.n_genes) % 12 == np.arange(5, 8)[:, None]))
+    elif junk == "a few reads":
+        extra.X = tissue.rng.multinomial(10, tissue.new_donor()).astype(float)
     elif junk == "markers":
         extra = extra[:, is_marker]
     else:
@@ -113,6 +117,22 @@ def test_a_poor_reference_spoils_nothing(make_tissue, tissue, deconvolve, junk):
     scb.tl.blend(bulk, [references, extra])
     assert misassigned(bulk.obsm["X_blend"], bulk) < before + 0.01
     assert scb.get.blend_fit(bulk).attrs["n_genes"] == tissue.n_genes
+
+
+def test_mislabelled_profiles_are_named_and_set_aside(tissue, fitted):
+    swapped, before = tissue.references([tissue.new_donor()[[1, 0, 2]]], ["swapped"])[:2], fitted.obsm["X_blend"]
+    with pytest.warns(scb.DataWarning, match=r"'A\|swapped', 'B\|swapped' have another cell type's markers"):
+        scb.tl.blend(fitted, [tissue.references(), swapped])
+    np.testing.assert_allclose(fitted.obsm["X_blend"], before, atol=0.002)
+
+
+def test_a_rare_subtype_is_kept_as_a_reference_of_its_type(make_tissue):
+    tissue = make_tissue(donors=tuple("12345"))
+    subtype = tissue.profiles[4, 0] * np.exp(3.0 * (np.arange(tissue.n_genes) % 12 == 7))
+    tissue.profiles[4, 0] = subtype / subtype.sum()
+    bulk = tissue.samples(np.round(1e7 * np.array(MIXTURE) @ (0.7 * tissue.profiles[0] + 0.3 * tissue.profiles[4])))
+    scb.tl.blend(bulk, tissue.references())
+    np.testing.assert_allclose(scb.get.fractions(bulk), [MIXTURE], atol=0.002)
 
 
 def test_the_zeros_of_a_shallow_reference_stay_zeros(tissue):
@@ -148,6 +168,11 @@ def test_a_references_depth_is_taken_out_of_its_sizes(tissue):
     references.obs["cell_size"] = np.outer([100, 1000, 30], [1, 2, 4]).ravel()
     scb.tl.blend(bulk, references[[0, 1, 2, 3, 7, 8]])  # the deep reference has only A, the shallow one lacks it
     np.testing.assert_allclose(scb.get.fractions(bulk), np.full((1, 3), 1 / 3), atol=1e-3)
+
+
+def test_sizes_from_references_that_share_no_type_are_doubted(tissue):
+    with pytest.warns(scb.DataWarning, match="No reference links 'C' to 'A'"):
+        scb.tl.blend(tissue.exact(MIXTURE), tissue.references()[[0, 1, 5]])
 
 
 def test_sizes_count_only_the_genes_in_use(tissue):

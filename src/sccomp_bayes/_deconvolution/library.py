@@ -42,9 +42,18 @@ class Library:
     read: np.ndarray
     cell_sizes: np.ndarray
 
+    @property
+    def names(self) -> np.ndarray:
+        """Each profile as `<cell type>|<reference>`."""
+        return self.cell_types.to_numpy()[self.types] + "|" + self.references
+
     def by_type(self, values: np.ndarray) -> np.ndarray:
         """Sum a value per profile within each type."""
         return np.bincount(self.types, values, len(self.cell_types))
+
+    def within_type(self, values: np.ndarray) -> np.ndarray:
+        """Each profile's value as a share of its type's."""
+        return values / self.by_type(values)[self.types]
 
     def members(self, weights: np.ndarray) -> np.ndarray:
         """Types × profiles, with each profile's weight in the row of its type."""

@@ -73,7 +73,7 @@ class Published:
             weights = np.maximum(mu[library.types] * _dirichlet(psi_shape, library.types, rng), 1e-200)
             if iteration >= self.n_warmup:  # the conditional means have the draws' mean, with less noise
                 mu_sum += mu_shape / mu_shape.sum()
-                psi_sum += psi_shape / library.by_type(psi_shape)[library.types]
+                psi_sum += library.within_type(psi_shape)
         return mu_sum[library.types] * psi_sum / self.n_draws**2
 
 

@@ -6,6 +6,8 @@ from numbers import Real
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from .._messages import listing, warn
 from .library import Library
@@ -40,7 +42,21 @@ def cell_sizes(library: Library, given: Mapping[str, float] | None) -> CellSizes
             "types stands in. Pass `cell_sizes=` to do better."
         )
         measured[unknown] = np.exp(np.log(measured[~unknown]).mean())
+    _check_linked(library, known)
     return CellSizes(measured, "references", spread)
+
+
+def _check_linked(library: Library, known: np.ndarray) -> None:
+    """Sizes of two types can be compared only through references that have both, or through a chain of them."""
+    types, references = library.types[known], pd.factorize(library.references[known])[0]
+    table = sparse.csr_array((np.ones(len(types)), (types, references)))
+    groups = csgraph.connected_components(table @ table.T, directed=False)[1]
+    if len(apart := np.unique(types[groups[types] != groups[types[0]]])):
+        warn(
+            f"No reference links {listing(library.cell_types[apart])} to {library.cell_types[types[0]]!r}, so their "
+            "cell sizes cannot be told from their references' depth, which is taken to be equal. If it is not, pass "
+            "`cell_sizes=`."
+        )
 
 
 def _without_depth(library: Library, known: np.ndarray) -> tuple[np.ndarray, float]:

@@ -49,9 +49,9 @@ def assess(estimate: Estimate, library: Library, sizes: CellSizes) -> Uncertaint
 
 def _covariances(estimate: Estimate, library: Library, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of the types' amounts: from the genes' scatter (a sandwich), and from what genes do together in a reference."""
-    types, trust = library.types, estimate.trust / library.by_type(estimate.trust)[library.types]
+    types, trust = library.types, library.within_type(estimate.trust)
     blend = estimate.weights + 1e-9 * trust
-    own = (library.members(blend / library.by_type(blend)[types]) @ estimate.profiles).astype(np.float64)
+    own = (library.members(library.within_type(blend)) @ estimate.profiles).astype(np.float64)
     weighted = own * estimate.leverage
     information = weighted @ own.T
     ridge = _RIDGE * np.diag(information) + 1e-30

@@ -25,6 +25,7 @@ def checked_rows(values: np.ndarray, names: Sequence[str] | np.ndarray, what: st
         if peaks[row] < _LEAST_PEAK * expressed.mean() and (len(expressed) >= _LEAST_GENES or 3 < peaks[row] < 20):
             raise ValueError(
                 f"The {what} look log-transformed: {names[row]!r} is not whole numbers, and its largest value is "
-                f"{peaks[row]:.3g}. Cell types add up only on a linear scale. {fix}"
+                f"{peaks[row]:.3g}. Cell types add up only on a linear scale. {fix} If they are linear after all, "
+                "multiply them by 1,000: their scale does not matter."
             )
     return whole

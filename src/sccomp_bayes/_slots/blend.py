@@ -71,8 +71,11 @@ def check_blend_writable(data: Data, mod: str | None, key: str, copy: bool) -> N
     target = resolve(data, mod)
     if key == ABUNDANCE_KEY:
         raise ValueError(f"`uns[{key!r}]` says where the object's table comes from. Choose another `key_added`.")
-    if ABUNDANCE_KEY in target.uns and dict(target.uns[ABUNDANCE_KEY]).get("source") == "table":
-        raise ValueError("This object is a table of cell counts. `scb.tl.blend` needs bulk samples × genes.")
+    if ABUNDANCE_KEY in target.uns and dict(target.uns[ABUNDANCE_KEY]).get("source") in ("cells", "table"):
+        raise ValueError(
+            f"`uns[{ABUNDANCE_KEY!r}]` marks this object as single cells or a table of cell counts, and "
+            "`scb.tl.blend` needs bulk samples × genes. If it does hold those, delete that entry."
+        )
 
 
 def write_blend(
