@@ -10,6 +10,7 @@ from .library import Library
 _OWN_GENES = 100  # by which a profile is looked for in a sample
 _TRACE = 0.001  # presence at which no profile is better than another
 _AGREEMENT, _LEAST_STANDING = (0.2, 0.6), 0.05  # over this range, a profile's standing rises to 1
+_LEAST_LEAD = np.log(2)  # markers that are weaker may be chance, and judge no profile
 _PRESENCE = (0.15, 0.5)  # over this range, as a share of its type's best, its trust rises from 0 to 1
 
 
@@ -58,8 +59,10 @@ def _standing(medians: np.ndarray, logs: np.ndarray, types: np.ndarray) -> np.nd
     agreement, own = np.zeros((len(types), len(medians))), np.ones(len(types))
     for t in np.unique(leader[markers > 0]):
         genes = np.flatnonzero((markers > 0) & (leader == t))
-        agreement[:, t] = (logs[:, genes] - runner_up[genes]) @ markers[genes] / (lead[genes] @ markers[genes])
-        own[types == t] = agreement[types == t, t]
+        weights = markers[genes] * lead[genes]
+        if lead[genes] @ weights > _LEAST_LEAD * weights.sum():
+            agreement[:, t] = (logs[:, genes] - runner_up[genes]) @ weights / (lead[genes] @ weights)
+            own[types == t] = agreement[types == t, t]
     mislabelled = (own < _AGREEMENT[0]) & (agreement.max(axis=1) > _AGREEMENT[1])
     mislabelled &= np.isin(types, types[~mislabelled])  # a type keeps at least one profile
     return np.where(mislabelled, 0, np.interp(own, _AGREEMENT, (_LEAST_STANDING, 1)))
