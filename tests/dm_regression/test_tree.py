@@ -227,8 +227,6 @@ def test_layers_are_fitted_on_summed_counts_and_pooled(sampled):
     pd.testing.assert_frame_equal(*(t.drop(columns=["covariate", "unit"]) for t in [found, again]), rtol=1e-4)
 
     problems = LayerProblems(sampled[0][0], read_tree(data, "cell_type_tree").layers(data.var_names))
-    for q, parents in enumerate(problems.parents):
-        np.testing.assert_array_equal(problems[q].counts @ np.eye(5 - q)[parents], problems[q + 1].counts)
     assert [sorted(weights) for weights in problems.judged[2:]] == [[0, 0, 0.5, 0.5], [0, 0.5, 0.5], [0.5, 1]]
 
 

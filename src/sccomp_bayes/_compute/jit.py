@@ -62,6 +62,11 @@ def leaf(function: Function) -> Function:
     return cast(Function, numba.njit(function, no_cpython_wrapper=True, _nrt=False, fastmath=_FAST, **_OPTIONS))
 
 
+def inlined(function: Function) -> Function:
+    """Paste a function into its caller. numba optimises a callee again in every caller, so depth costs compile time."""
+    return cast(Function, numba.njit(function, inline="always"))
+
+
 def elementwise(function: Function) -> Function:
     """Compile scalar arithmetic, in the order written, into the loops that call it, so that they vectorise."""
     return cast(Function, numba.njit(function, forceinline=True, fastmath={"contract"}, **_OPTIONS))

@@ -36,13 +36,11 @@ def analyse(
     with workers:
         posteriors = sampling.fit(
             problems,
-            model=model,
             priors=priors,
             n_chains=n_chains,
             n_draws=n_draws,
             seed=seed,
             workers=workers,
-            parents=problems.parents,
             judged=judged,
         )
         for number, posterior in enumerate(posteriors):
@@ -93,7 +91,7 @@ def analyse(
 
 
 def _warn_of_slow_effects(subject: str, table: pd.DataFrame) -> None:
-    needs = np.array([shortfall(*row) for row in table[list(DIAGNOSTICS)].to_numpy()])
+    needs = shortfall(*table[list(DIAGNOSTICS)].to_numpy().T)
     worst = [
         f"{row['covariate']} on {row.iloc[0]} (R-hat {row['r_hat']:.3f}, ESS {row['ess']:.0f}, "
         f"PPI {row['ppi']:.2f} ± {row['ppi_error']:.3f})"

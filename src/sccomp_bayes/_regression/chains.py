@@ -81,13 +81,12 @@ def _extend(chain: Chain, n_draws: int, thin: int, cost: int) -> tuple[Chain, np
 
 def _repeat_study(chain: Chain, n_repeats: int, n_noise_rows: int) -> tuple[Replicates, np.ndarray]:
     """Simulated repeats, and some samples' deviations, from the sweeps that follow the kept draws."""
-    repeats, deviations = [], []
+    repeats = []
     for _ in range(n_repeats):
         checkpoint()
         chain.sample(1, 1)
         repeats.append(Replicates.draw(chain.counts, chain.prediction(), chain.new_samples(), chain.rng))
-    deviations = chain.deviations()
-    return Replicates.join(repeats), chain.rng.permutation(deviations)[:n_noise_rows]
+    return Replicates.join(repeats), chain.rng.permutation(chain.deviations())[:n_noise_rows]
 
 
 def _judge(problem: Problem, draws: np.ndarray, judged: np.ndarray) -> tuple[Convergence, np.ndarray]:
@@ -96,7 +95,7 @@ def _judge(problem: Problem, draws: np.ndarray, judged: np.ndarray) -> tuple[Con
     coef = draws[:, :, 1 : 1 + problem.x.shape[1]][..., wanted]
     found = diagnose(problem.report.astype(np.float32) @ coef)
     # The errors of a node's layers average out.
-    missing = shortfall(found.r_hat, found.ess, found.ppi_error * np.sqrt(judged[wanted]))
+    missing = shortfall(found.r_hat, found.ess / judged[wanted], found.ppi_error * np.sqrt(judged[wanted]))
     r_hat, ess, ppi_error = full = np.full((3, len(problem.report), len(judged)), np.nan)
     full[..., wanted] = found.r_hat, found.ess, found.ppi_error
     need = np.zeros((problem.x.shape[1], len(judged)))

@@ -39,12 +39,6 @@ class LayerProblems(Sequence[Problem]):
         return replace(self._flat, counts=self._flat.counts @ np.eye(len(self.units[layer]))[self._columns[layer]])
 
     @property
-    def parents(self) -> list[np.ndarray]:
-        """For each layer but the last, each column's column in the next."""
-        firsts = [np.unique(columns, return_index=True)[1] for columns in self._columns]
-        return [columns[first] for first, columns in zip(firsts, self._columns[1:], strict=False)]
-
-    @property
     def judged(self) -> list[np.ndarray]:
         """Each column's share in a reported effect. Cell types are reported from the flat fit alone."""
         n_leaves = len(self.units[0])

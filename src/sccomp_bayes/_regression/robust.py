@@ -29,9 +29,10 @@ def count_factors(n_samples: int, n_types: int) -> int:
 
 def _slab(problem: Problem, priors: RobustPriors) -> tuple[np.ndarray, np.ndarray]:
     """The slab of the intercept and each column at its prior's centre, and that prior."""
-    # Two levels differ if either deviates, and that should be as likely as any other effect.
-    is_level = np.bincount(problem.term)[problem.term] > 1
-    inclusion = np.where(is_level, 1 - np.sqrt(1 - priors.inclusion), priors.inclusion)
+    # Levels differ if any one of them deviates, and that should be as likely as any other effect.
+    same_term = problem.term == problem.term[:, None]
+    n_compared = ((problem.report != 0) @ same_term.astype(int)).max(axis=0, initial=1)
+    inclusion = 1 - (1 - priors.inclusion) ** (1 / n_compared)
     forced = np.r_[True, problem.forced]
     share = np.r_[1, np.where(problem.forced, 1, inclusion)]
     slab = np.zeros((len(share), 4, 3))

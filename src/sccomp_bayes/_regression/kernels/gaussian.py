@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from ..._compute.jit import leaf, subroutine
+from ..._compute.jit import inlined, leaf, subroutine
 from ..._compute.vecmath import exp
 
 WEIGHT, MEAN, PRECISION = range(3)
@@ -100,7 +100,7 @@ def recentre(system: np.ndarray, coef: np.ndarray) -> None:
         system[row, size] += total
 
 
-@leaf
+@inlined
 def _fit(precision: float, linear: float, slab: np.ndarray, r: int, k: int) -> tuple[float, float]:
     """Component `k`'s weighted evidence against the spike, as an exponent and a factor."""
     if k >= slab.shape[1] or slab[r, k, WEIGHT] == 0:

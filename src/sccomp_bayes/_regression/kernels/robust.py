@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from ..._compute.jit import kernel, leaf
+from ..._compute.jit import inlined, kernel, leaf
 from .columns import SPIKE, Column, draw_column, move_slab
 from .gaussian import (
     WEIGHT,
@@ -59,7 +59,7 @@ class Regressions(NamedTuple):
     accepted: np.ndarray
 
 
-@leaf
+@inlined
 def move_samples(
     rng: Generator, mean: Mean, scales: Scales, latent: Latent, work: Regressions, spare: Regressions
 ) -> None:
@@ -141,7 +141,7 @@ def move_types(
                 groups.values[active, start + j, g] = groups.previous[j, g]
 
 
-@leaf
+@inlined
 def move_columns(
     rng: Generator,
     mean: Mean,

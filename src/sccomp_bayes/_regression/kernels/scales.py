@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from ..._compute.jit import leaf
+from ..._compute.jit import inlined, leaf
 from ..._compute.vecmath import log
 from .gaussian import draw_log_scale
 from .groups import Groups
@@ -36,7 +36,7 @@ class Scales(NamedTuple):
     """2 × cell types."""
 
 
-@leaf
+@inlined
 def move_noise(rng: Generator, scales: Scales, latent: Latent, scores: np.ndarray, score_mean: np.ndarray) -> None:
     """Draw the Student-t weights, the samples' weights and the types' scales: all that makes `latent.precision`."""
     sample_weight, log_noise, log_loading, pool, scratch = scales

@@ -1,0 +1,132 @@
+"""False discoveries and power of the regression, on real counts with planted effects, in awkward studies.
+
+Real donors get a random covariate, so nothing is truly associated with it. Some cell types are then thinned
+two- to eightfold along it. The baseline regresses donors' centred log-ratios on the covariate, with
+Benjamini-Hochberg. Both work at a nominal FDR of 0.05.
+
+python benchmarks/false_discoveries.py --data FOLDER [SCENARIO ...]
+"""
+
+import argparse
+import logging
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import sccomp_bayes as scb
+
+COHORTS = {"adams_ipf": 16, "guo_pf": 24, "smillie_uc_immune": 28, "guo_covid": 30, "guo_nsclc": 30}
+SCENARIOS = {
+    "plain": "two equal groups",
+    "tiny": "three samples a group",
+    "few": "a twentieth of the types change",
+    "many": "two fifths of the types change",
+    "subtle": "changes of 1.4- to 2.8-fold",
+    "depth": "one group has a tenth of the cells",
+    "noisier": "a third of the samples, one group, has extra noise",
+    "dominant": "the most abundant type changes",
+    "continuous": "a normal covariate, with the effect per two SDs",
+    "repeated": "several samples a donor, and groups of donors",
+}
+
+
+@dataclass
+class Study:
+    """Counts, their covariates `x` and `donor`, and the types that truly change with `x`."""
+
+    counts: pd.DataFrame
+    samples: pd.DataFrame
+    changed: set[str]
+
+
+def with_noise(counts: pd.DataFrame, sd: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+    """The cells drawn again, after each count is scaled by a log-normal with its sample's `sd`."""
+    rates = counts.to_numpy() * rng.lognormal(0, sd[:, None], counts.shape)
+    drawn = rng.multinomial(counts.sum(axis=1), rates / rates.sum(axis=1, keepdims=True))
+    return pd.DataFrame(drawn, counts.index, counts.columns)
+
+
+def draw_study(folder: Path, size: int, scenario: str, planted: bool, rng: np.random.Generator) -> Study:
+    counts, samples = (pd.read_csv(folder / f"{name}.csv", index_col=0) for name in ["counts", "samples"])
+    donors = samples["donor"] if "donor" in samples else samples.index.to_series()
+    chosen = donors.sample(frac=1, random_state=rng).drop_duplicates()[: 6 if scenario == "tiny" else size]
+    x = np.arange(len(chosen)) % 2.0
+    if scenario == "noisier":
+        x = (np.arange(len(chosen)) % 3 == 0) * 1.0
+    if scenario == "continuous":
+        x = rng.normal(0, 0.5, len(chosen))
+    if scenario == "repeated" and donors.duplicated().mean() > 0.5:
+        donors = donors[donors.isin(chosen)]
+    else:  # a cohort without real repeats gets three noisy copies of each sample
+        donors = chosen.repeat(3 if scenario == "repeated" else 1)
+    samples = pd.DataFrame({"donor": donors, "x": donors.map(dict(zip(chosen, x, strict=True)))})
+    counts, x = counts.loc[donors.index], samples["x"].to_numpy()
+    if donors.index.has_duplicates:
+        counts = with_noise(counts, np.full(len(x), 0.3), rng)
+    counts.index = samples.index = pd.Index([f"s{number}" for number in range(len(x))])
+    counts = counts.loc[:, counts.sum() > 0].copy()
+    if scenario == "noisier":
+        counts = with_noise(counts, x, rng)
+    if scenario == "depth":
+        counts.loc[x == 1] = rng.binomial(counts.loc[x == 1], 0.1)
+
+    order = list(rng.permutation(counts.columns))
+    if scenario == "dominant":
+        order.sort(key=lambda name: name != counts.sum().idxmax())
+    share = {"few": 0.05, "many": 0.4}.get(scenario, 0.2)
+    changed = order[: round(share * len(order)) if planted else 0]
+    for name in changed:
+        log2_change = x * rng.choice([-1, 1]) * rng.uniform(1, 3) / (2 if scenario == "subtle" else 1)
+        counts[name] = rng.binomial(counts[name], 2 ** (log2_change - log2_change.max()))
+    counts = counts.loc[counts.sum(axis=1) > 0, counts.sum() > 0]
+    return Study(counts, samples.loc[counts.index], set(changed))
+
+
+def our_calls(study: Study, model: str) -> set[str]:
+    data = scb.io.read_abundance(study.counts, study.samples)
+    repeated = study.samples["donor"].duplicated().any() and model == "robust"
+    scb.tl.dm_regression(data, "~ x + (1|donor)" if repeated else "~ x", model=model, n_jobs=1)
+    return set(scb.get.effects(data).query("selected")["cell_type"])
+
+
+def baseline_calls(study: Study) -> set[str]:
+    logs = np.log(study.counts + 0.5)
+    ratios = logs.sub(logs.mean(axis=1), axis=0).groupby(study.samples["donor"]).mean()
+    x = study.samples.groupby("donor")["x"].first()
+    p_values = stats.pearsonr(x.to_numpy()[:, None], ratios.to_numpy(), axis=0).pvalue
+    return set(ratios.columns[stats.false_discovery_control(p_values) <= 0.05])
+
+
+def scores(calls: set[str], changed: set[str]) -> dict[str, float]:
+    if not changed:
+        return {"null runs with a call": bool(calls)}
+    return {"FDR": len(calls - changed) / max(len(calls), 1), "power": len(calls & changed) / len(changed)}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS), help=str(SCENARIOS))
+    data_folder = os.environ.get("SCCOMP_BAYES_DATA")
+    parser.add_argument("--data", type=Path, default=data_folder, required=data_folder is None)
+    parser.add_argument("--model", default="robust")
+    parser.add_argument("--runs", type=int, default=20, help="planted runs a cohort, and half as many with no effect")
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    warnings.simplefilter("ignore", scb.DataWarning)
+    logging.getLogger("sccomp_bayes").setLevel(logging.ERROR)
+    for scenario in args.scenarios:
+        rows = []
+        for number, (cohort, size) in enumerate(COHORTS.items()):
+            for run, planted in enumerate([True] * args.runs + [False] * (args.runs // 2)):
+                rng = np.random.default_rng([args.seed, list(SCENARIOS).index(scenario), number, run])
+                study = draw_study(args.data / "composition" / cohort, size, scenario, planted, rng)
+                for method, calls in [(args.model, our_calls(study, args.model)), ("baseline", baseline_calls(study))]:
+                    rows.append({"method": method, "cohort": cohort, **scores(calls, study.changed)})
+        means = pd.DataFrame(rows).set_index(["method", "cohort"]).astype(float).groupby(["method", "cohort"]).mean()
+        table = means.groupby("method").mean().assign(**{"worst cohort's FDR": means["FDR"].groupby("method").max()})
+        print(f"{scenario}: {SCENARIOS[scenario]}\n{table.round(3).to_string()}\n", flush=True)
