@@ -1,4 +1,4 @@
-"""Posterior predictive checks: do repeats of the study, drawn from the model, look like the data?"""
+"""Posterior predictive checks: the data beside repeats of the study that are drawn from the model."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -19,7 +19,7 @@ class Problem:
     forced: np.ndarray
     """R booleans: the columns that are always in the model."""
     term: np.ndarray
-    """R integers: each column's term. Several columns of one term have a level each, the baseline included."""
+    """R integers: each column's term. A factor with many levels has a column for each, the baseline included."""
     groups: np.ndarray
     """Random intercepts × N: each sample's group, numbered from 0."""
     report: np.ndarray
@@ -48,7 +48,7 @@ class Posterior:
     scales: dict[str, np.ndarray]
     """The model's other parameters by name, each chains × draws × P."""
     noise: np.ndarray
-    """Some rows × P: how samples' log abundances deviate from the prediction. Expected proportions average over them."""
+    """Some rows × P: how samples' log abundances depart from the prediction, to average proportions over."""
     convergence: Convergence
     type_check: dict[str, np.ndarray]
     """The posterior predictive check: named columns, each with a value per cell type."""

@@ -107,7 +107,7 @@ class RobustChain:
         )
         self.scales = Scales(
             sample_weight=np.ones(n_samples),
-            log_noise=rng.normal(hyper.NOISE_CENTRE, 0.3, n_types),
+            log_noise=hyper.NOISE_CENTRE + 0.3 * rng.standard_normal(n_types),
             log_loading=np.full(n_factors, hyper.NOISE_CENTRE),
             pool=np.array([hyper.NOISE_CENTRE, hyper.NOISE_SCATTER]),
             scratch=np.zeros((2, n_types)),

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..._compute.jit import leaf
-from .gaussian import MEAN, PRECISION, WEIGHT, choose_component, draw_swept, pivot
+from .gaussian import ANY, MEAN, NO, PRECISION, WEIGHT, ZERO, choose_component, draw_swept, pivot
 from .hyperpriors import EFFECT_SIZE_SPREAD, EFFECT_VARIATION, WIDE_SHARE
 
 SPIKE, UP, DOWN, WIDE = range(4)
@@ -94,7 +94,7 @@ def _scan(rng: Generator, column: Column, loadings: np.ndarray, slab: np.ndarray
         inflation = 1 / max(1 - weight * variance, 1e-12)
         precision = 1 / (column.variance[j] + variance * inflation)
         rest = column.estimate[j] - (mean - variance * weight * target) * inflation
-        chosen = choose_component(rng, precision, precision * rest, slab, r, np.int64(-1))[0]
+        chosen = choose_component(rng, precision, precision * rest, slab, r, ANY)[0]
         if chosen != column.component[j]:
             _observe(column, loadings, slab, r, j, -1.0)
             column.component[j] = chosen
@@ -129,7 +129,7 @@ def _regrow_block(rng: Generator, column: Column, loadings: np.ndarray, slab: np
         _observe(column, loadings, slab, r, members[m], -1.0)
         gain -= _choose(rng, column, loadings, slab, r, members[m], former[m])
     for m in range(length):
-        gain += _choose(rng, column, loadings, slab, r, members[m], np.int64(-1))
+        gain += _choose(rng, column, loadings, slab, r, members[m], ANY)
         _observe(column, loadings, slab, r, members[m], 1.0)
     if not rng.random() < math.exp(gain):
         for m in range(length):
@@ -151,14 +151,14 @@ def draw_column(rng: Generator, column: Column, loadings: np.ndarray, slab: np.n
                 system[row, k] += scaled * loadings[j, k]
             system[row, size] += scaled * target
     for k in range(size):
-        pivot(system, np.int64(0), k, 1.0)
+        pivot(system, ZERO, k, 1.0)
     if slab[r, SPIKE, WEIGHT] > 0:
         for _ in range(n_blocks):
             _regrow_block(rng, column, loadings, slab, r)
         _scan(rng, column, loadings, slab, r)
     for k in range(size):
         column.block[0, k] = WIDE
-    draw_swept(rng, system, np.int64(0), column.block[0], column.shift, np.bool_(False))
+    draw_swept(rng, system, ZERO, column.block[0], column.shift, NO)
     for j in range(len(loadings)):
         k, rest = column.component[j], column.estimate[j]
         for row in range(size):
@@ -170,7 +170,7 @@ def draw_column(rng: Generator, column: Column, loadings: np.ndarray, slab: np.n
 
 @leaf
 def move_slab(rng: Generator, column: Column, slab: np.ndarray, r: int, prior: np.ndarray) -> None:
-    """Draw a column's share of changing types and its typical effect. `prior`: the share's beta, the effect's centre."""
+    """Draw a column's share of changing types and its typical effect. `prior`: their beta and centre."""
     inside, outside = prior[0], prior[1]
     n = total = squares = 0.0
     for j in range(len(column.effect)):

@@ -6,6 +6,7 @@ It has two components or four.
 """
 
 import math
+from typing import cast
 
 import numpy as np
 from numpy.random import Generator
@@ -14,6 +15,9 @@ from ..._compute.jit import inlined, leaf, subroutine
 from ..._compute.vecmath import exp
 
 WEIGHT, MEAN, PRECISION = range(3)
+# A function is compiled anew for each literal that it is called with, but not for NumPy's scalars.
+ZERO, ANY = cast(int, np.int64(0)), cast(int, np.int64(-1))
+YES, NO = cast(bool, np.True_), cast(bool, np.False_)
 
 
 @subroutine
@@ -120,7 +124,7 @@ def _fold(log_part: float, product: float) -> tuple[float, float]:
 def choose_component(
     rng: Generator, precision: float, linear: float, slab: np.ndarray, r: int, given: int
 ) -> tuple[int, float]:
-    """Draw coefficient `r`'s component, unless `given` is one, from its likelihood. Also return its probability."""
+    """Draw coefficient `r`'s component from its likelihood if `given` is `ANY`. Also return its probability."""
     fits = _fit(precision, linear, slab, r, 1), _fit(precision, linear, slab, r, 2), _fit(precision, linear, slab, r, 3)
     best = max(fits[0][0], fits[1][0], fits[2][0], 0.0 if slab[r, 0, WEIGHT] > 0 else -np.inf)
     masses = (

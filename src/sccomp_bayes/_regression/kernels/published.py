@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from ..._compute.jit import kernel, leaf, subroutine
 from ..._compute.vecmath import exp, log_rising
-from .gaussian import PRECISION, WEIGHT, draw_selection, eliminate, fill_systems, multiply
+from .gaussian import NO, PRECISION, WEIGHT, YES, ZERO, draw_selection, eliminate, fill_systems, multiply
 
 ALPHA, VALUE, SLOPE, INFORMATION, LOG_ALPHA = range(5)
 
@@ -138,20 +138,16 @@ def _move_types(
     _approximate(design, terms, rates, style, systems, fit)
     for j in range(n_types):
         _set_slab(slab, slab_variance[j])
-        eliminate(systems[j], np.int64(0))
-        forth = draw_selection(
-            rng, systems[j], slab, included[j], new_included[j], new_coef[j], backwards, np.bool_(False)
-        )
+        eliminate(systems[j], ZERO)
+        forth = draw_selection(rng, systems[j], slab, included[j], new_included[j], new_coef[j], backwards, NO)
         log_ratio[j] = _log_prior_ratio(slab, new_included[j], new_coef[j], included[j], coef[j]) - fit[j] - forth
 
     evaluate(counts, design, new_coef, trial)
     _approximate(design, trial, rates, style, systems, fit)
     for j in range(n_types):
         _set_slab(slab, slab_variance[j])
-        eliminate(systems[j], np.int64(0))
-        back = draw_selection(
-            rng, systems[j], slab, new_included[j], included[j], coef[j], not backwards, np.bool_(True)
-        )
+        eliminate(systems[j], ZERO)
+        back = draw_selection(rng, systems[j], slab, new_included[j], included[j], coef[j], not backwards, YES)
         if rng.random() < exp(log_ratio[j] + fit[j] + back) or (climb and math.isfinite(log_ratio[j])):
             for r in range(size):
                 coef[j, r], included[j, r] = new_coef[j, r], new_included[j, r]
@@ -238,9 +234,9 @@ def advance(
         for j in extra_types:
             own = slice(j, j + 1)
             alone = State(counts[own], design, slab, variance_prior, coef[own], included[own], slab_variance[own])
-            _copy_terms(terms, j, own_terms, np.int64(0))
+            _copy_terms(terms, j, own_terms, ZERO)
             _move_types(rng, alone, own_terms, own_trial, rates, climb)
-            _copy_terms(own_terms, np.int64(0), terms, j)
+            _copy_terms(own_terms, ZERO, terms, j)
 
         for j in range(n_types):
             shape, scale = variance_prior[0], variance_prior[1]

@@ -14,7 +14,10 @@ from numpy.random import Generator
 from ..._compute.jit import inlined, kernel, leaf
 from .columns import SPIKE, Column, draw_column, move_slab
 from .gaussian import (
+    NO,
     WEIGHT,
+    YES,
+    ZERO,
     draw_eliminated,
     draw_selection,
     draw_swept,
@@ -83,7 +86,7 @@ def move_samples(
     for j in range(n_types):
         for i in range(len(systems)):
             spare.change[j, i] = change[i, j]
-    follow_mean(rng, latent, spare.change, np.bool_(False), accepted)
+    follow_mean(rng, latent, spare.change, NO, accepted)
     for i in range(len(systems)):
         for k in range(size if accepted[i] else 0):
             mean.basis[k, i] += steps[i, k]
@@ -122,14 +125,14 @@ def move_types(
         for k in range(n_factors):
             system[k, k] += math.exp(-2 * scales.log_loading[k])
         eliminate(system, n_factors)
-        draw_selection(rng, system, mean.slab, old, component[j], steps[j], backwards, np.bool_(False))
+        draw_selection(rng, system, mean.slab, old, component[j], steps[j], backwards, NO)
         draw_eliminated(rng, system, n_factors, steps[j])
         for k in range(size):
             steps[j, k] -= coef[1 + k]
     multiply(steps, design, change)
     if groups is not None:
-        draw_intercepts(rng, groups, active, start, precision, linear, change, np.bool_(False))
-    follow_mean(rng, latent, change, np.bool_(True), accepted)
+        draw_intercepts(rng, groups, active, start, precision, linear, change, NO)
+    follow_mean(rng, latent, change, YES, accepted)
     for j in range(len(systems)):
         if accepted[j]:
             for k in range(size):
@@ -156,7 +159,7 @@ def move_columns(
     basis, coef, slab = mean.basis, mean.coef, mean.slab
     design, precision, linear, systems, steps, change, _, _ = work
     n_types, n_shifts = len(coef), len(mean.score_mean)
-    (size, n_samples), first = design.shape, np.int64(0)
+    size, n_samples = design.shape
     for j in range(n_types):
         for i in range(n_samples):
             cell = np.uint64(j * n_samples + i)
@@ -168,17 +171,17 @@ def move_columns(
             precision[n_types + k, i], linear[n_types + k, i] = weight, weight * (basis[k, i] - mean.score_mean[k, i])
     fill_systems(design, precision, linear, systems)
     if groups is not None:
-        integrate_out(groups, active, first, design, precision, linear, systems)
+        integrate_out(groups, active, ZERO, design, precision, linear, systems)
 
     # A type's other effects stay integrated out throughout, and are drawn at the end.
     for j in range(n_types):
         recentre(systems[j], coef[j])
-        eliminate(systems[j], first)
+        eliminate(systems[j], ZERO)
         for r in range(size):
-            include(systems[j], first, slab, r, mean.component[j, r], 1.0)
+            include(systems[j], ZERO, slab, r, mean.component[j, r], 1.0)
     for r in range(size):
         for j in range(n_types):
-            include(systems[j], first, slab, r, mean.component[j, r], -1.0)
+            include(systems[j], ZERO, slab, r, mean.component[j, r], -1.0)
             column.variance[j], column.component[j] = 1 / max(systems[j, r, r], 1e-12), mean.component[j, r]
             column.estimate[j] = systems[j, r, size] * column.variance[j]
         for k in range(n_shifts):
@@ -195,13 +198,13 @@ def move_columns(
             for row in range(size):
                 systems[j, row, size] -= systems[j, row, r] * step
             steps[j, r], mean.component[j, r] = step - coef[j, n_shifts + r], column.component[j]
-            include(systems[j], first, slab, r, column.component[j], 1.0)
+            include(systems[j], ZERO, slab, r, column.component[j], 1.0)
         for k in range(n_shifts):
             steps[n_types + k, r] = -column.shift[k]
             for later in range(r + 1, size):
                 systems[n_types + k, later, size] += systems[n_types + k, r, later] * column.shift[k]
     for j in range(n_types):
-        draw_swept(rng, systems[j], first, mean.component[j], coef[j, n_shifts:], np.bool_(False))
+        draw_swept(rng, systems[j], ZERO, mean.component[j], coef[j, n_shifts:], NO)
         for r in range(size):
             steps[j, r] += coef[j, n_shifts + r]
 
@@ -210,7 +213,7 @@ def move_columns(
         for i in range(n_samples):
             basis[k, i] -= change[n_types + k, i]
     if groups is not None:
-        draw_intercepts(rng, groups, active, first, precision, linear, change, np.bool_(True))
+        draw_intercepts(rng, groups, active, ZERO, precision, linear, change, YES)
         move_group_priors(rng, groups, active, n_types)
         for k in range(1, n_shifts):
             for i in range(n_samples):
@@ -240,13 +243,13 @@ def advance(
     """Fill `kept` (draws × intercept, effects and log noise × types), `thin` sweeps apart. Sites learn at `pace`."""
     (first, n_samples), size = mean.score_mean.shape, len(mean.slab)
     for sweep in range(len(kept) * thin):
-        active = np.int64(0) if groups is None else int(rng.random() * len(groups.sizes))
+        active = ZERO if groups is None else int(rng.random() * len(groups.sizes))
         refresh_log_rates(rng, latent)
         if pace > 0:
             learn_sites(latent, pace)
         move_noise(rng, scales, latent, mean.basis, mean.score_mean)
         move_samples(rng, mean, scales, latent, by_sample, by_type)
-        move_types(rng, mean, scales, latent, groups, active, by_type, np.int64(0), 0.0)
+        move_types(rng, mean, scales, latent, groups, active, by_type, ZERO, 0.0)
         for j in mean.extra_types:
             cells = slice(j * n_samples, (j + 1) * n_samples)
             own = Latent(
