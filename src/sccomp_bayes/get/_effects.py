@@ -1,11 +1,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import pandas as pd
 
+from .._regression.design import Design
 from .._regression.results import Fit, describe_nodes, effects_table
 from .._slots.container import Data
 from .._slots.regression import read_fit
@@ -28,8 +30,8 @@ def effects(data: Data, *, fdr: float = 0.05, key: str = "dm_regression", mod: s
     Returns
     -------
     A row per covariate and cell type. `attrs` has the fit's parameters (`model`, `formula`, `converged`, scanpy's
-    `colors` and more), `fdr`, and `variables`: each column of the design, with its levels or its two values, or
-    `None` for any other number.
+    `colors` and more); `fdr`; `tree`, whether it has nodes; `columns`, those that each `covariate` is made of; and
+    `variables`: each column of the design, with its levels or its two values, or `None` for any other number.
 
     `cell_type`, `covariate`
         A number keeps its column's name, a level is `column[level]`, and an interaction joins its parts with `:`.
@@ -62,7 +64,9 @@ def effects(data: Data, *, fdr: float = 0.05, key: str = "dm_regression", mod: s
     True
     """
     fit = read_fit(data, mod, key)
-    return _selected(fit.effects, fit, fdr)
+    table = _selected(fit.effects, fit, fdr)
+    table.attrs["columns"] = _columns_by_effect(fit.design)
+    return table
 
 
 def node_effects(data: Data, *, fdr: float = 0.05, key: str = "dm_regression", mod: str | None = None) -> pd.DataFrame:
@@ -171,5 +175,15 @@ def _selected(table: pd.DataFrame, fit: Fit, fdr: float) -> pd.DataFrame:
     if fit.tree and "node" in table:
         members = dict(list(zip(fit.tree.names, fit.tree.members, strict=True))[fit.tree.n_leaves :])
         table.insert(1, "members", [members[node] for node in table["node"]])
-    table.attrs = {**fit.description, "fdr": fdr}
+    table.attrs = {**fit.description, "fdr": fdr, "tree": fit.tree is not None}
     return table
+
+
+def _columns_by_effect(design: Design) -> dict[str, list[str]]:
+    """The covariate columns that each tested effect is made of."""
+    return {
+        effect.name: [design.factors[f].variable.column for f in term]
+        for term, is_adjusted in zip(design.terms, design.adjusted, strict=True)
+        if not is_adjusted
+        for effect in replace(design, terms=[term], adjusted=[False]).effects()
+    }

@@ -1,0 +1,36 @@
+"""How figures word a table of effects."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from ._text import counted
+
+EFFECT = "Change in log abundance"
+
+
+def detached(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """A table apart from its `attrs`, which pandas would copy at every step."""
+    about, table.attrs = table.attrs, {}
+    return table, about
+
+
+def verdict(n_selected: int, about: Mapping[str, Any], mark: str) -> str:
+    """A caption's first sentences: what `mark` stands for, or that nothing was selected."""
+    level = f"at FDR {about['fdr']:g}"
+    said = f"{mark}: {counted(n_selected, 'effect')} selected {level}." if n_selected else f"Nothing selected {level}."
+    return said if about["converged"] else f"{said} The fit has not converged."
+
+
+def covariate_labels(table: pd.DataFrame, about: Mapping[str, Any], scaled: bool) -> dict[str, str]:
+    """Each covariate with the step that its effect is drawn for, unless that is a level."""
+    labels = {}
+    for name, unit, scale in table.drop_duplicates("covariate")[["covariate", "unit", "scale"]].to_numpy():
+        if scaled and f"{scale:.3g}" != "1":
+            labels[name] = f"{name} (per {float(f'{scale:.3g}'):g} units)"
+        elif unit in ("per unit", "per SD") and about["variables"].get(name) != [0, 1]:
+            labels[name] = f"{name} ({unit})"
+        else:
+            labels[name] = name
+    return labels

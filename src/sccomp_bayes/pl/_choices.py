@@ -1,0 +1,64 @@
+"""What the user asked to see, checked against what there is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+import pandas as pd
+from natsort import natsorted
+
+from .._messages import listing
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from mudata import MuData
+
+Data: TypeAlias = "AnnData | MuData"
+Names: TypeAlias = str | Sequence[str] | None
+MOST_PANELS = 20
+MOST_GROUPS = 60
+_FEW_VALUES = 8
+
+
+def choose(argument: str, wanted: Names, available: Iterable[str]) -> list[str]:
+    """The names in `wanted`, in its order; all of them for None."""
+    names = list(dict.fromkeys(available))
+    if wanted is None:
+        return names
+    chosen = list(dict.fromkeys(map(str, wanted if pd.api.types.is_list_like(wanted) else [wanted])))
+    if not chosen:
+        raise ValueError(f"`{argument}` is empty. Leave it out, or choose from {listing(names, 20)}.")
+    if unknown := [name for name in chosen if name not in names]:
+        raise KeyError(f"`{argument}` names {listing(unknown)}. Choose from: {listing(names, 20) or 'none'}.")
+    return chosen
+
+
+def check_option(argument: str, value: str, options: Sequence[str]) -> None:
+    """Refuse a `value` that is none of the `options`."""
+    if value not in options:
+        raise ValueError(f"`{argument}` must be one of {listing(options)}, not {value!r}.")
+
+
+def most_abundant(shares: pd.DataFrame, wanted: Names, most: int) -> list[str]:
+    """The cell types in `wanted`; by default the `most` abundant ones, in the table's order."""
+    if wanted is not None:
+        return choose("cell_types", wanted, shares.columns)
+    return list(shares.columns[shares.columns.isin(shares.mean().nlargest(most).index)])
+
+
+def is_continuous(values: pd.Series) -> bool:
+    """Whether a column has numbers, and too many different ones to be groups."""
+    return values.dtype.kind in "iuf" and values.nunique() > _FEW_VALUES
+
+
+def as_groups(values: pd.Series) -> pd.Categorical:
+    """A column's groups in their natural order, named in text. Samples without a value make a last group."""
+    present = values.dropna().drop_duplicates()
+    is_text = values.dtype.kind == "O" and not isinstance(values.dtype, pd.CategoricalDtype)
+    levels = natsorted(present) if is_text else list(present.sort_values())
+    if len(levels) > MOST_GROUPS:
+        raise ValueError(f"{values.name!r} has {len(levels):,} groups, and a figure holds {MOST_GROUPS}. Merge some.")
+    names = {level: f"{level:.12g}" if isinstance(level, float) else str(level) for level in levels}
+    labels = [names.get(value, "(missing)") for value in values]
+    return pd.Categorical(labels, list(dict.fromkeys([*names.values(), *labels])))

@@ -1,0 +1,40 @@
+"""Colours that colour-blind readers can tell apart."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import to_hex, to_rgb
+
+UP, DOWN = "#b2182b", "#2166ac"
+INK, GREY, PALE = "#333333", "#8c8c8c", "#d9d9d9"
+# Okabe and Ito's set, for groups of samples; Paul Tol's muted set, for cell types.
+_GROUPS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#555555"]
+_TYPES = ["#332288", "#88ccee", "#117733", "#ddcc77", "#882255", "#44aa99", "#cc6677", "#999933", "#aa4499"]
+_TINTS = [0, 0.6, -0.45, 0.3]
+MOST_COLORS = len(_TYPES) * len(_TINTS)
+
+Palette = Mapping[str, Any]
+
+
+def type_colors(names: Sequence[str], *preferred: Palette | None) -> dict[str, str]:
+    """A colour for each cell type: from the first of `preferred` that has one, else our own."""
+    return _assign(names, _TYPES, preferred)
+
+
+def group_colors(names: Sequence[str], *preferred: Palette | None) -> dict[str, str]:
+    """The same for groups of samples."""
+    return _assign(names, _GROUPS, preferred)
+
+
+def _assign(names: Sequence[str], hues: list[str], preferred: Sequence[Palette | None]) -> dict[str, str]:
+    colors = {}
+    for number, name in enumerate(names):
+        # Once the hues run out they return lighter or darker, so that neighbours always differ in hue.
+        tint, rgb = _TINTS[number // len(hues) % len(_TINTS)], np.array(to_rgb(hues[number % len(hues)]))
+        colors[name] = to_hex(tuple(rgb + tint * (1 - rgb if tint > 0 else rgb)))
+    for palette in filter(None, reversed(preferred)):
+        if not isinstance(palette, Mapping):
+            raise TypeError(f"`palette` must be a dict from names to colours, not a {type(palette).__name__}.")
+        colors |= {name: to_hex(palette[name]) for name in names if name in palette}
+    return colors

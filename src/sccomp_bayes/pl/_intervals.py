@@ -1,0 +1,149 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from .. import get
+from ._calls import EFFECT, covariate_labels, detached, verdict
+from ._choices import Data, Names, choose
+from ._colors import DOWN, GREY, INK, UP
+from ._layout import Sheet
+from ._text import LINE, PLAIN, label_rows
+
+_RUNNERS_UP = 10
+_MEMBER_LETTERS = 36
+
+
+def credible_intervals(
+    data: Data,
+    *,
+    covariates: Names = None,
+    cell_types: Names = None,
+    nodes: bool = False,
+    contrast: tuple[str, Any, Any] | None = None,
+    at: Mapping[str, Any] | None = None,
+    selected_only: bool = True,
+    included: bool = True,
+    scaled: bool = True,
+    fdr: float = 0.05,
+    key: str = "dm_regression",
+    mod: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The selected effects with their 95% credible intervals and PPIs, grouped by covariate.
+
+    Parameters
+    ----------
+    data
+        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
+    covariates
+        The covariates to draw, named as in :func:`~sccomp_bayes.get.effects`; by default, all.
+    cell_types
+        Cell types, or nodes, to draw whether or not they are selected.
+    nodes
+        Draw the tree's nodes in place of the cell types.
+    contrast
+        A `(column, level, baseline)` of :func:`~sccomp_bayes.get.contrast`, to draw in place of the fit's effects.
+    at
+        Values of other covariates for `contrast`.
+    selected_only
+        Leave out the effects that are not selected. If none is, the ten most probable are drawn.
+    included
+        Draw the `_included` columns, from the draws in which the effect is present. Otherwise use all draws.
+    scaled
+        Draw a number's effect for one SD, whose size its label gives, so that covariates compare. Otherwise per unit.
+    fdr
+        The false discovery rate at which effects are selected.
+    key
+        The `key_added` of the fit.
+    mod
+        The modality of a MuData to read.
+    ax
+        Where to draw; by default, on a new figure that fits the labels.
+
+    Returns
+    -------
+    The axes. Selected effects are red or blue, and the others hollow and grey.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> adata = scb.datasets.simulated_cells()
+    >>> scb.tl.cell_abundance(adata, "patient", "cell_type")
+    >>> scb.tl.dm_regression(adata, "~ age + disease")
+    >>> ax = scb.pl.credible_intervals(adata, contrast=("age", 70, 40), selected_only=False)
+    """
+    table, about = detached(_effects(data, nodes, contrast, at, fdr=fdr, key=key, mod=mod))
+    names = table["node" if nodes else "cell_type"]
+    groups = choose("covariates", covariates, table["covariate"])
+    table = table[table["covariate"].isin(groups) & names.isin(choose("cell_types", cell_types, names))]
+    caption = [verdict(table["selected"].sum(), about, "In colour")]
+    if selected_only and cell_types is None:
+        if table["selected"].any():
+            table = table[table["selected"]]
+        else:
+            table = table.nlargest(_RUNNERS_UP, "ppi")
+            caption.append("The most probable effects are drawn.")
+    columns = [name + "_included" * included for name in ["coef", "lower", "upper"]]
+    if included:
+        caption.append("Means and 95% credible intervals are of the draws that include the effect.")
+        if not table["selected"].all():
+            caption.append("Beside a low PPI, an interval that excludes zero is no evidence of an effect.")
+    else:
+        caption.append("Means and 95% credible intervals are of all draws, zeros included.")
+    if nodes and table["few_groups"].any():
+        caption.append("† Tested among two or three groups, so the data cannot say which of them moved.")
+
+    table = table.assign(group=table["covariate"].map(groups.index), name=_node_labels(table) if nodes else names)
+    table = table.sort_values(["group", columns[0]], ascending=[True, False])
+    # Each covariate's effects follow a row that names it.
+    rows = np.arange(len(table)) + pd.factorize(table["group"])[0] + 1
+    labels = np.empty(rows[-1] + 1, object)
+    headings = np.setdiff1d(range(len(labels)), rows)
+    labels[rows], labels[headings] = table["name"], list(covariate_labels(table, about, scaled).values())
+
+    sheet = Sheet([(2.8, max(len(labels) * 1.1 * LINE, 0.6))], ax=ax)
+    ax = sheet.corner
+    mean, lower, upper = table[columns].to_numpy().T * (table["scale"].to_numpy() if scaled else 1)
+    colors = np.where(table["selected"], np.where(mean > 0, UP, DOWN), GREY)
+    ax.axvline(0, color=INK, linewidth=0.6, zorder=1)
+    ax.hlines(rows, lower, upper, colors=list(colors), linewidth=1.2, gid="intervals")
+    faces = np.where(table["selected"], colors, "white")
+    ax.scatter(mean, rows, s=18, c=faces, edgecolors=list(colors), linewidths=0.9, zorder=3, gid="means")
+    label_rows(ax.yaxis, list(labels))
+    ticks = ax.get_yticklabels()
+    for row in headings:
+        ticks[row].set_fontweight("bold")
+        ax.axhspan(row - 0.4, row + 0.4, color="#f2f2f2", linewidth=0, zorder=0)
+    for row, text in [(0, "PPI"), *zip(rows, table["ppi"].map("{:.2f}".format), strict=True)]:
+        ax.annotate(text, (1, row), (5, 0), ax.get_yaxis_transform(), "offset points", va="center", **PLAIN)
+    ax.spines["left"].set_visible(False)
+    ax.locator_params(axis="x", nbins=5)
+    ax.set_xlabel(EFFECT + ", if present" * included)
+    return sheet.finish(" ".join(caption), single=True)
+
+
+def _effects(
+    data: Data, nodes: bool, contrast: tuple[str, Any, Any] | None, at: Mapping[str, Any] | None, **where: Any
+) -> pd.DataFrame:
+    if contrast is None:
+        if at:
+            raise ValueError("`at` sets the other covariates of a contrast. Pass `contrast=` too.")
+        return (get.node_effects if nodes else get.effects)(data, **where)
+    if not isinstance(contrast, tuple | list) or len(contrast) != 3:
+        raise TypeError(f"`contrast` must be (column, level, baseline), not {contrast!r}.")
+    return get.contrast(data, *contrast, at=at, nodes=nodes, **where)
+
+
+def _node_labels(table: pd.DataFrame) -> list[str]:
+    """Each node with its members, or their number if they would not fit."""
+    labels = []
+    for node, members, few_groups in table[["node", "members", "few_groups"]].to_numpy():
+        held = ", ".join(members)
+        held = held if len(held) <= _MEMBER_LETTERS else f"{len(members)} types"
+        labels.append(f"{node} ({held}){' †' * few_groups}")
+    return labels

@@ -1,0 +1,144 @@
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.patches import Patch
+
+from .. import get
+from ..get._annotations import bulk_annotation
+from ._choices import MOST_PANELS, Data, Names, as_groups, is_continuous, most_abundant
+from ._colors import PALE, Palette, group_colors
+from ._layout import PAGE, Sheet, balanced, color_key, inches, legend, margin_panel, title
+from ._text import LINE, counted, label_columns, label_rows
+
+_MOST_NAMED, _PITCH, _STRIP = 16, 0.145, 0.14
+
+
+def reference_weights(
+    data: Data,
+    groupby: Names = None,
+    *,
+    cell_types: Names = None,
+    n_references: int = 10,
+    palette: Palette | None = None,
+    key: str = "blend",
+    mod: str | None = None,
+    ax: Axes | None = None,
+) -> Axes | Figure:
+    """Which references each sample drew on: a heatmap of samples × references for each cell type.
+
+    Parameters
+    ----------
+    data
+        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
+    groupby
+        Columns of `obs` that order the samples, and annotate them in strips of colour.
+    cell_types
+        The cell types that get a panel; by default, the 20 most abundant.
+    n_references
+        The most references that a panel names: those with the highest mean weight. A last column sums the others.
+    palette
+        Colours by group, in place of scanpy's.
+    key
+        The `key_added` of the fit.
+    mod
+        The modality of a MuData to read.
+    ax
+        Where to draw one cell type; by default, on a new figure that fits the labels.
+
+    Returns
+    -------
+    The axes if `cell_types` is one name or `ax` is given, and otherwise the figure.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> references = scb.tl.reference_profiles(scb.datasets.simulated_cells(), "cell_type", "patient")
+    >>> bulk = scb.tl.blend(scb.datasets.simulated_bulk(), references, copy=True)
+    >>> ax = scb.pl.reference_weights(bulk, ["disease", "age"], cell_types="NK")
+    """
+    if not isinstance(n_references, Integral) or n_references < 1:
+        raise ValueError(f"`n_references` must be a whole number of at least 1, not {n_references!r}.")
+    shares, table = get.fractions(data, mod=mod, key=key), get.reference_weights(data, mod=mod, key=key)
+    names = most_abundant(shares, cell_types, MOST_PANELS)
+    weights, available = (table[name].to_numpy().reshape(*shares.shape, -1) for name in ["weight", "available"])
+    references = table["reference"].iloc[: weights.shape[2]].to_numpy(object)
+    columns = [groupby] if isinstance(groupby, str) else [] if groupby is None else list(groupby)
+    strips = [_strip(*bulk_annotation(data, column, mod=mod, key=key), palette) for column in columns]
+    order = np.lexsort([np.arange(len(shares)), *(ranks for ranks, _, _ in reversed(strips))])
+    maps = [
+        _heaviest(weights[order, k][:, available[0, k]], references[available[0, k]], n_references)
+        for k in shares.columns.get_indexer(names)
+    ]
+
+    is_named = len(shares) <= _MOST_NAMED
+    breadth = max(1.1, _PITCH * max(len(labels) for _, labels in maps))
+    size = (breadth, max(0.5, LINE * len(shares)) if is_named else 1.5) if len(names) > 1 else (max(breadth, 2), 2.6)
+    sheet = Sheet([size] * len(names), balanced(len(names), PAGE / (breadth + 0.2)), ax)
+    for number, (panel, name, (values, labels)) in enumerate(zip(sheet.panels, names, maps, strict=True)):
+        image = _image(panel, values, cmap=colormaps["Blues"].with_extremes(bad=PALE), vmin=0, vmax=1)
+        label_columns(panel.xaxis, labels, inches(panel)[0] / len(labels))
+        panel.set_yticks([])
+        title(panel, name)
+        if number % sheet.n_columns == 0:
+            for position, (column, (_, colors, _)) in enumerate(zip(columns, strips, strict=True)):
+                side = margin_panel(panel, (position - len(strips)) * _STRIP - 0.02, _STRIP - 0.03)
+                _image(side, colors[order, None])
+                if number + sheet.n_columns >= len(names):
+                    label_columns(side.xaxis, [column], 0)
+            if is_named:
+                label_rows(panel.yaxis, list(shares.index[order]))
+                panel.tick_params(axis="y", pad=3 + 72 * _STRIP * len(strips))
+            else:
+                panel.set_ylabel(counted(len(shares), "sample"), labelpad=4 + 72 * _STRIP * len(strips))
+    color_key(sheet.corner, image, "Weight of the reference")
+    if strips:
+        legend(sheet.corner, [entry for _, _, entries in strips for entry in entries], right=0.75, rows=30)
+    caption = "A row is a sample, and sums to 1."
+    if any(np.isnan(values).any() for values, _ in maps):
+        caption += " Grey: the sample has none of the cell type."
+    if cell_types is None and len(names) < shares.shape[1]:
+        caption += f" These are the {len(names)} most abundant of {shares.shape[1]} cell types."
+    return sheet.finish(caption, single=isinstance(cell_types, str))
+
+
+def _heaviest(weights: np.ndarray, references: np.ndarray, most: int) -> tuple[np.ndarray, list[str]]:
+    """The columns to draw, in the references' own order, and their names."""
+    if len(references) <= most + 1:
+        return weights, list(references)
+    kept = np.sort(np.argsort(-np.nansum(weights, axis=0), kind="stable")[:most])
+    others = np.delete(weights, kept, axis=1)
+    return np.column_stack([weights[:, kept], others.sum(axis=1)]), [*references[kept], f"{others.shape[1]} others"]
+
+
+def _strip(
+    values: pd.Series, scanpy_colors: Palette, palette: Palette | None
+) -> tuple[np.ndarray, np.ndarray, list[tuple[Artist, str]]]:
+    """Each sample's rank and colour, and the entries of the legend."""
+    if is_continuous(values):
+        numbers = values.to_numpy(float, na_value=np.nan)
+        low, high = np.ma.masked_invalid(numbers).min(), np.ma.masked_invalid(numbers).max()
+        shades = colormaps["cividis"].with_extremes(bad=PALE)
+        key = [(shades(step), f"{low + step * (high - low):.3g}") for step in [0.0, 0.5, 1.0]]
+        ranks, colors = numbers, shades((numbers - low) / (high - low))
+    else:
+        groups = as_groups(values)
+        key = [(color, name) for name, color in group_colors(list(groups.categories), palette, scanpy_colors).items()]
+        ranks, colors = groups.codes, to_rgba_array([color for color, _ in key])[groups.codes]
+    return ranks, colors, [(Patch(facecolor=color), f"{values.name}: {name}") for color, name in key]
+
+
+def _image(ax: Axes, values: np.ndarray, **options: Any) -> AxesImage:
+    ax.spines[:].set(visible=True, color=PALE)
+    # With more samples than pixels, "nearest" would drop some.
+    smoothing = "nearest" if len(values) <= 150 else "antialiased"
+    return ax.imshow(values, aspect="auto", origin="upper", interpolation=smoothing, **options)

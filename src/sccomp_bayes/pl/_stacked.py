@@ -1,0 +1,84 @@
+"""A stacked bar for each sample."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from ._choices import Names, as_groups, is_continuous, most_abundant
+from ._colors import MOST_COLORS, PALE
+from ._layout import Sheet, inches, legend
+from ._text import LINE, PLAIN, counted, label_columns, width
+
+_MOST_NAMED = 48
+_BARS_WIDTH, _GAP = 5.5, 0.07
+
+
+@dataclass(frozen=True)
+class _Bars:
+    """Where each sample's bar goes, in inches."""
+
+    order: np.ndarray
+    left: np.ndarray
+    pitch: float
+    centres: np.ndarray
+    slots: np.ndarray
+
+    @classmethod
+    def of(cls, codes: np.ndarray, within: np.ndarray) -> Self:
+        sizes = np.bincount(codes)
+        pitch = np.clip(2 / len(codes), 0.135, 0.35) if len(codes) <= _MOST_NAMED else _BARS_WIDTH / len(codes)
+        slots = np.maximum(sizes * pitch, LINE) + _GAP
+        centres, order = np.cumsum(slots) - slots / 2, np.lexsort([within, codes])
+        rank = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        return cls(order, np.repeat(centres - sizes * pitch / 2, sizes) + rank * pitch, pitch, centres, slots)
+
+
+def stacked_bars(
+    shares: pd.DataFrame, by: pd.Series | None, cell_types: Names, colors: dict[str, str], meaning: str, ax: Axes | None
+) -> Axes:
+    """Draw `shares`, samples × cell types, grouped or sorted `by` a covariate."""
+    shown = most_abundant(shares, cell_types, MOST_COLORS)
+    layers = [(name, colors[name], shares[name].to_numpy()) for name in shown]
+    if n_others := shares.shape[1] - len(shown):
+        layers.append((counted(n_others, "other"), PALE, shares.drop(columns=shown).sum(axis=1).to_numpy()))
+    groups = None if by is None or is_continuous(by) else as_groups(by)
+    ranks = np.zeros(len(shares)) if by is None or groups is not None else by.to_numpy(float, na_value=np.nan)
+    bars = _Bars.of(np.zeros(len(shares), int) if groups is None else groups.codes, ranks)
+
+    sheet = Sheet([(bars.slots.sum(), float(np.clip(len(layers) * 0.145, 2.2, 2.8)))], ax=ax)
+    ax, is_named = sheet.corner, len(shares) <= _MOST_NAMED
+    stretch = inches(ax)[0] / bars.slots.sum()
+    # One outline a cell type, which drops to nothing between bars that do not touch.
+    edges = np.column_stack([bars.left, bars.left + bars.pitch * (0.88 if is_named else 1)]).ravel()
+    has_height = np.column_stack([np.ones(len(shares)), np.append(np.diff(edges)[1::2] < 1e-9, False)]).ravel()
+    top = np.full(len(shares), 100.0)
+    for name, color, values in layers:
+        bottom = top - 100 * values[bars.order]
+        low, high = (np.repeat(side, 2) * has_height for side in [bottom, top])
+        ax.fill_between(edges, low, high, step="post", facecolor=color, linewidth=0, label=name)
+        top = bottom
+    ax.set(xlim=(0, bars.slots.sum()), ylim=(0, 100), ylabel=meaning)
+    ax.spines["bottom"].set_visible(False)
+
+    middles, xlabel = bars.left + bars.pitch / 2, counted(len(shares), "sample")
+    if by is not None and groups is None:
+        ticks = np.unique(np.linspace(0, np.isfinite(ranks).sum() - 1, 5).round().astype(int))
+        ax.set_xticks(middles[ticks], [f"{value:.4g}" for value in ranks[bars.order][ticks]], **PLAIN)
+        xlabel += f", in order of {by.name}" + " (missing values last)" * bool(np.isnan(ranks).any())
+    elif is_named and bars.pitch * stretch > 0.11:
+        label_columns(ax.xaxis, list(shares.index[bars.order]), bars.pitch * stretch, middles)
+    else:
+        ax.set_xticks([])
+    if by is not None and groups is not None:
+        xlabel += f", by {by.name}"
+        is_level = all(width([name]) < slot * stretch for name, slot in zip(groups.categories, bars.slots, strict=True))
+        for name, centre in zip(groups.categories, bars.centres, strict=True):
+            place = {"ha": "center", "va": "bottom", "rotation": 0 if is_level else 90}
+            ax.annotate(name, (centre, 100), (0, 3), textcoords="offset points", **place, **PLAIN)
+    ax.set_xlabel(xlabel)
+    legend(ax, [(Patch(facecolor=color), name) for name, color, _ in layers], rows=19)
+    return sheet.finish(single=True)
