@@ -153,7 +153,7 @@ def test_with_nothing_selected_figures_say_so(awkward):
     assert not scb.get.effects(awkward[3])["selected"].any()
     for figure in ["ppi_heatmap", "coef_heatmap", "credible_intervals", "cladogram", "proportions"]:
         result = getattr(scb.pl, figure)(awkward[3])
-        assert caption(result).startswith("Nothing selected at FDR 0.05.")
+        assert caption(result).startswith("Nothing selected here at FDR 0.05.")
         assert result.figure.axes[0].has_data()
 
 
@@ -251,7 +251,7 @@ def test_figures_read_mudata_a_fit_set_apart_and_a_fit_of_fractions(cells, bulk,
     for name in ["coef_heatmap", "credible_intervals", "cladogram", "proportions"]:
         figure = getattr(scb.pl, name)
         assert caption(figure(apart, key="other")) == caption(figure(both, mod="cells"))
-        assert "selected at FDR" in caption(figure(both, mod="bulk"))
+        assert "at FDR 0.05" in caption(figure(both, mod="bulk"))
     assert "Nodes were not tested" in caption(scb.pl.cladogram(bulk, "age"))
     assert {text.get_text() for text in scb.pl.fractions(both, "disease").texts} == {"control", "fibrosis"}
 
@@ -276,3 +276,15 @@ def test_bad_input_is_refused_before_a_figure_is_opened(cells, bulk, call, error
     with pytest.raises(error, match=message):
         call(cells, bulk)
     assert not plt.get_fignums()
+
+
+def test_an_effect_that_no_draw_includes_keeps_its_row_and_shifts_no_colour(cells, monkeypatch):
+    table = scb.get.effects(cells)
+    table.loc[table["covariate"] == "sex[male]", ["coef_included", "lower_included", "upper_included"]] = np.nan
+    monkeypatch.setattr(scb.get, "effects", lambda *_, **__: table)
+    ax = scb.pl.credible_intervals(cells, selected_only=False)
+    assert len(labels(ax.yaxis)) == 33
+    lines = marks(ax, "intervals")
+    painted = zip(lines.get_paths(), lines.get_colors(), strict=True)
+    rows = [int(path.vertices[0, 1]) for path, color in painted if to_hex(color) in (RED, BLUE)]
+    assert sorted(labels(ax.yaxis)[row] for row in rows) == sorted(table.query("selected")["cell_type"])

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ._text import counted
 
-EFFECT = "Change in log abundance"
+EFFECT = "Change in ln(abundance)"
 
 
 def detached(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
@@ -18,9 +18,8 @@ def detached(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
 
 def verdict(n_selected: int, about: Mapping[str, Any], mark: str) -> str:
     """A caption's first sentences: what `mark` stands for, or that nothing was selected."""
-    level = f"at FDR {about['fdr']:g}"
-    said = f"{mark}: {counted(n_selected, 'effect')} selected {level}." if n_selected else f"Nothing selected {level}."
-    return said if about["converged"] else f"{said} The fit has not converged."
+    said = f"{mark}: {counted(n_selected, 'effect')} selected" if n_selected else "Nothing selected here"
+    return f"{said} at FDR {about['fdr']:g}." + ("" if about["converged"] else " The fit has not converged.")
 
 
 def covariate_labels(table: pd.DataFrame, about: Mapping[str, Any], scaled: bool) -> dict[str, str]:

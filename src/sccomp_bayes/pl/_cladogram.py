@@ -159,20 +159,21 @@ def _draw(
     lines = shape.points(branches(tree, "level", 40 if shape.is_round else 2))
     ax.add_collection(LineCollection(list(lines), colors=GREY, linewidths=0.6, zorder=1, gid="branches"))
     effects = effects.sort_values("selected", kind="stable")
-    centres = shape.points(effects[["place", "level"]].to_numpy(float))
+    xs, ys = shape.points(effects[["place", "level"]].to_numpy(float)).T
     colors = np.where(effects["selected"], np.where(effects["coef"] > 0, UP, DOWN), "white")
     sizes = (zoom * _diameter(effects["ppi"])) ** 2
     edges = list(np.where(effects["selected"], colors, GREY))
-    ax.scatter(*centres.T, s=sizes, c=colors, edgecolors=edges, linewidths=0.6, gid="effects")
-    for effect, centre, color in zip(effects.itertuples(), centres, colors, strict=True):
+    ax.scatter(xs, ys, s=sizes, c=colors, edgecolors=edges, linewidths=0.6, gid="effects")
+    for effect, x, y, color in zip(effects.itertuples(), xs, ys, colors, strict=True):
         if effect.selected and effect.kind == "node":
             ink = "white" if effect.ppi > 0.5 else "black"  # a small marker cannot hold a white letter
-            ax.text(*centre, letters[effect.name], color=ink, ha="center", va="center", **font(6 * zoom))
+            ax.text(x, y, letters[effect.name], color=ink, ha="center", va="center", **font(6 * zoom))
         elif effect.kind == "leaf" and named:
             angle = shape.angle(effect.place) if shape.is_round else 0.0
             is_flipped = bool(np.cos(angle) < 0)
             ax.text(
-                *centre + _CLEARANCE * np.array([np.cos(angle), np.sin(angle)]),
+                x + _CLEARANCE * np.cos(angle),
+                y + _CLEARANCE * np.sin(angle),
                 effect.name,
                 color=color if effect.selected and shape.is_round else "black",
                 rotation=np.degrees(angle) + 180 * is_flipped,

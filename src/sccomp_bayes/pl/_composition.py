@@ -77,7 +77,7 @@ def composition(
 
 def scanpy_colors(table: AnnData) -> dict[str, str]:
     """The colours in a table from `get.abundance`."""
-    return table.var["color"].dropna().to_dict() if "color" in table.var else {}
+    return pd.Series(table.var["color"]).dropna().to_dict() if "color" in table.var else {}
 
 
 def _box_plot(

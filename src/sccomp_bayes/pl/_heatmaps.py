@@ -166,7 +166,8 @@ def _heatmap(
     ax = sheet.corner
     edges: Any = np.arange(n_columns + 1) - 0.5, np.arange(n_rows + 1) - 0.5
     mesh = ax.pcolormesh(*edges, values, cmap=cmap, vmin=vmin, vmax=vmax, edgecolors="white", linewidth=0.5)
-    ax.scatter(*np.nonzero(selected)[::-1], s=16, c="white", edgecolors="black", linewidths=0.6, gid="selected")
+    rows, columns = np.nonzero(selected)
+    ax.scatter(columns, rows, s=16, c="white", edgecolors="black", linewidths=0.6, gid="selected")
     ax.spines[:].set(visible=True, color=PALE)
     label_rows(ax.yaxis, list(table["cell_type"][::n_columns]))
     label_columns(ax.xaxis, names, inches(ax)[0] / n_columns)

@@ -12,7 +12,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
-from matplotlib.transforms import Bbox, ScaledTranslation, Transform, blended_transform_factory
+from matplotlib.transforms import Affine2DBase, Bbox, ScaledTranslation, Transform, blended_transform_factory
 
 from ._colors import INK
 from ._text import LINE, PLAIN, SIZE, SMALL, wrap
@@ -135,7 +135,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], heading: str = "", r
 
 def _inches_from(ax: Axes, side: int) -> Transform:
     """Inches from the top left (0) or top right (1) corner."""
-    return ax.figure.dpi_scale_trans + ScaledTranslation(side, 1, ax.transAxes)
+    return ax.figure.dpi_scale_trans + ScaledTranslation(side, 1, cast(Affine2DBase, ax.transAxes))
 
 
 def _in_inches(box: Bbox | None, artist: Artist) -> Bbox:

@@ -163,7 +163,7 @@ def _covariate(samples: pd.DataFrame, column: str) -> pd.Series:
 
 def _grid(x: pd.Series, levels: pd.Categorical | None, groups: pd.Series, series: pd.Categorical) -> list[Any]:
     """The (x, group) pairs to predict at, group by group. A curve spans the samples of its own group."""
-    pairs = []
+    pairs: list[Any] = []
     for code in range(len(series.categories)):
         own = series.codes == code
         if levels is None:

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba_array
+from matplotlib.colors import to_hex, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Patch
@@ -128,7 +128,7 @@ def _strip(
         numbers = values.to_numpy(float, na_value=np.nan)
         low, high = np.ma.masked_invalid(numbers).min(), np.ma.masked_invalid(numbers).max()
         shades = colormaps["cividis"].with_extremes(bad=PALE)
-        key = [(shades(step), f"{low + step * (high - low):.3g}") for step in [0.0, 0.5, 1.0]]
+        key = [(to_hex(shades(step)), f"{low + step * (high - low):.3g}") for step in [0.0, 0.5, 1.0]]
         ranks, colors = numbers, shades((numbers - low) / (high - low))
     else:
         groups = as_groups(values)

@@ -1,7 +1,7 @@
 """A stacked bar for each sample."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -77,7 +77,7 @@ def stacked_bars(
         xlabel += f", by {by.name}"
         is_level = all(width([name]) < slot * stretch for name, slot in zip(groups.categories, bars.slots, strict=True))
         for name, centre in zip(groups.categories, bars.centres, strict=True):
-            place = {"ha": "center", "va": "bottom", "rotation": 0 if is_level else 90}
+            place: dict[str, Any] = {"ha": "center", "va": "bottom", "rotation": 0 if is_level else 90}
             ax.annotate(name, (centre, 100), (0, 3), textcoords="offset points", **place, **PLAIN)
     ax.set_xlabel(xlabel)
     legend(ax, [(Patch(facecolor=color), name) for name, color, _ in layers], rows=19)
