@@ -57,8 +57,8 @@ def robust_study(rng, grouped, n_types=6):
     codes = np.array([DONOR, BATCH] if grouped else np.zeros((0, N_SAMPLES)), int)
     groupings, type_offsets, score_mean = [], 0, np.zeros((N_SAMPLES, n_factors))
     for code in codes:
-        group_centre = rng.normal(np.log(0.4), 1)
-        log_scale = rng.normal(np.r_[np.full(n_types, group_centre), np.zeros(n_factors)], 0.6)
+        group_centre = np.repeat(rng.normal([np.log(0.4), 0], 1), [n_types, n_factors])
+        log_scale = rng.normal(group_centre, 0.6)
         precision = np.exp(-2 * log_scale) * np.ones((code.max() + 1, 1))
         precision[:, :n_types] *= _t_precision(rng, (len(precision), n_types))
         values = rng.normal(0, precision**-0.5)

@@ -67,7 +67,7 @@ def robust_at_truth(rng, grouped):
     latent.precision[:] = truth.precision.T.ravel()
     rows = np.delete(np.arange(n_types + len(mean.score_mean)), n_types)
     for number, grouping in enumerate(truth.groupings):
-        chain.groups.scale_centre[number, :n_types] = grouping.centre
+        chain.groups.scale_centre[number, rows] = grouping.centre
         chain.groups.log_scale[number, rows] = grouping.log_scale
         chain.groups.values[number, rows, : len(grouping.values)] = grouping.values.T
         chain.groups.precision[number, rows, : len(grouping.values)] = grouping.precision.T
@@ -112,6 +112,7 @@ def describe_robust(chain):
         values[f"intercept scale {number}"] = groups.log_scale[number, :n_types].mean()
         values[f"factor intercept scale {number}"] = groups.log_scale[number, n_types + 1 :].mean()
         values[f"intercept centre {number}"] = groups.scale_centre[number, 0]
+        values[f"factor intercept centre {number}"] = groups.scale_centre[number, -1]
     np.testing.assert_allclose(latent.mean, rebuilt.ravel(), atol=1e-8)
     return values
 

@@ -16,6 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Without "nnan" and "ninf", so that a NaN still fails an acceptance test.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _FAST = {"contract", "reassoc", "nsz", "arcp"}
+_njit: Any = numba.njit  # its type hints lack the options that trim compile time
 
 
 class _CompileNotice(event.Listener):
@@ -47,26 +48,26 @@ def kernel(function: Function) -> Function:
     # numba watches only the function's own file. The digest in its name also retires it when a callee changes.
     function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename).parent)
     try:
-        return cast(Function, numba.njit(function, cache=True, fastmath=_FAST, **_OPTIONS))
+        return cast(Function, _njit(function, cache=True, fastmath=_FAST, **_OPTIONS))
     except RuntimeError:  # no writable cache folder
-        return cast(Function, numba.njit(function, fastmath=_FAST, **_OPTIONS))
+        return cast(Function, _njit(function, fastmath=_FAST, **_OPTIONS))
 
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call: without a Python entry point, it compiles sooner."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, _nrt=True, fastmath=_FAST, **_OPTIONS))
+    return cast(Function, _njit(function, no_cpython_wrapper=True, _nrt=True, fastmath=_FAST, **_OPTIONS))
 
 
 def leaf(function: Function) -> Function:
     """A subroutine that allocates nothing. It skips reference counting, which outweighs work on small matrices."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, _nrt=False, fastmath=_FAST, **_OPTIONS))
+    return cast(Function, _njit(function, no_cpython_wrapper=True, _nrt=False, fastmath=_FAST, **_OPTIONS))
 
 
 def inlined(function: Function) -> Function:
     """Paste a function into its caller. numba optimises a callee again in every caller, so depth costs compile time."""
-    return cast(Function, numba.njit(function, inline="always"))
+    return cast(Function, _njit(function, inline="always"))
 
 
 def elementwise(function: Function) -> Function:
     """Compile scalar arithmetic, in the order written, into the loops that call it, so that they vectorise."""
-    return cast(Function, numba.njit(function, forceinline=True, fastmath={"contract"}, **_OPTIONS))
+    return cast(Function, _njit(function, forceinline=True, fastmath={"contract"}, **_OPTIONS))

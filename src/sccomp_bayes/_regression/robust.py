@@ -5,10 +5,10 @@ import numpy as np
 from .effort import repeats_for_slowest
 from .kernels import hyperpriors as hyper
 from .kernels.columns import DOWN, LARGEST_BLOCK, SPIKE, UP, WIDE, Column
-from .kernels.gaussian import MEAN, PRECISION, WEIGHT
+from .kernels.gaussian import MEAN, PRECISION, WEIGHT, Regressions
 from .kernels.groups import Groups
 from .kernels.latent import Latent
-from .kernels.robust import Mean, Regressions, advance
+from .kernels.robust import Mean, advance
 from .kernels.scales import Scales
 from .priors import RobustPriors
 from .problem import Problem
@@ -107,7 +107,7 @@ class RobustChain:
         )
         self.scales = Scales(
             sample_weight=np.ones(n_samples),
-            log_noise=hyper.NOISE_CENTRE + 0.3 * rng.standard_normal(n_types),
+            log_noise=rng.normal(np.full(n_types, hyper.NOISE_CENTRE), 0.3),
             log_loading=np.full(n_factors, hyper.NOISE_CENTRE),
             pool=np.array([hyper.NOISE_CENTRE, hyper.NOISE_SCATTER]),
             scratch=np.zeros((2, n_types)),

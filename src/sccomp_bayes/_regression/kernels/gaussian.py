@@ -6,7 +6,7 @@ It has two components or four.
 """
 
 import math
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.random import Generator
@@ -18,6 +18,19 @@ WEIGHT, MEAN, PRECISION = range(3)
 # A function is compiled anew for each literal that it is called with, but not for NumPy's scalars.
 ZERO, ANY = cast(int, np.int64(0)), cast(int, np.int64(-1))
 YES, NO = cast(bool, np.True_), cast(bool, np.False_)
+
+
+class Regressions(NamedTuple):
+    """Working arrays for a batch of regressions that share a design."""
+
+    design: np.ndarray
+    precision: np.ndarray
+    linear: np.ndarray
+    systems: np.ndarray
+    steps: np.ndarray
+    change: np.ndarray
+    component: np.ndarray
+    accepted: np.ndarray
 
 
 @subroutine

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..._compute.jit import leaf
+from .gaussian import Regressions, draw_eliminated, eliminate, fill_systems, multiply
 from .hyperpriors import GROUP_SCALE_SPREAD, NOISE_CENTRE, NOISE_CENTRE_SPREAD, NOISE_DEGREES
 
 
@@ -28,7 +29,7 @@ class Groups(NamedTuple):
     log_scale: np.ndarray
     """Per row."""
     scale_centre: np.ndarray
-    """Per row: learned for the cell types together, 0 for the factors."""
+    """Per row: one value for the cell types, and one for the factors."""
     previous: np.ndarray
     """Rows × groups, of one grouping: what `draw_intercepts` replaced."""
     scratch: np.ndarray
@@ -116,18 +117,57 @@ def draw_intercepts(
 
 
 @leaf
+def _draw_centre(rng: Generator, log_scale: np.ndarray, centre: np.ndarray, prior_mean: float) -> None:
+    linear = prior_mean / NOISE_CENTRE_SPREAD**2
+    for j in range(len(log_scale)):
+        linear += log_scale[j] / GROUP_SCALE_SPREAD**2
+    variance = 1 / (len(log_scale) / GROUP_SCALE_SPREAD**2 + 1 / NOISE_CENTRE_SPREAD**2)
+    value = linear * variance + math.sqrt(variance) * rng.standard_normal()
+    for j in range(len(centre)):
+        centre[j] = value
+
+
+@leaf
 def move_group_priors(rng: Generator, groups: Groups, active: int, n_types: int) -> None:
-    """Draw the Student-t weights of the cell types' intercepts, and the centre of their scales."""
-    total = 0.0
+    """Draw the Student-t weights of the cell types' intercepts, and the centres of the scales."""
     for j in range(n_types):
-        total += groups.log_scale[active, j]
         variance = math.exp(2 * groups.log_scale[active, j])
         for g in range(groups.sizes[active]):
             value = groups.values[active, j, g]
             chi_square = 2 * rng.standard_gamma(0.5 * NOISE_DEGREES + 0.5)
             groups.precision[active, j, g] = chi_square / (NOISE_DEGREES * variance + value * value)
-    variance = 1 / (n_types / GROUP_SCALE_SPREAD**2 + 1 / NOISE_CENTRE_SPREAD**2)
-    centre = (total / GROUP_SCALE_SPREAD**2 + NOISE_CENTRE / NOISE_CENTRE_SPREAD**2) * variance
-    centre += math.sqrt(variance) * rng.standard_normal()
-    for j in range(n_types):
-        groups.scale_centre[active, j] = centre
+    _draw_centre(rng, groups.log_scale[active, :n_types], groups.scale_centre[active, :n_types], NOISE_CENTRE)
+    _draw_centre(rng, groups.log_scale[active, n_types + 1 :], groups.scale_centre[active, n_types + 1 :], 0.0)
+
+
+@leaf
+def trade_with_factors(
+    rng: Generator, groups: Groups, active: int, work: Regressions, scores: np.ndarray, score_mean: np.ndarray
+) -> None:
+    """Move part of each group's intercepts for the types into its samples' depths and scores. No mean changes.
+
+    `work` is that of the samples' own move, with the loadings as its design.
+    """
+    codes, values, prior = groups.codes[active], groups.values[active], groups.precision[active]
+    loadings, precision, linear, systems, steps, change, _, _ = work
+    (size, n_types), n_groups = loadings.shape, groups.sizes[active]
+    for g in range(n_groups):
+        for j in range(n_types):
+            precision[g, j], linear[g, j] = prior[j, g], prior[j, g] * values[j, g]
+    fill_systems(loadings, precision[:n_groups], linear[:n_groups], systems[:n_groups])
+    for g in range(n_groups):
+        for k in range(1, size):
+            systems[g, k, k] += prior[n_types + k, g]
+            systems[g, k, size] -= prior[n_types + k, g] * values[n_types + k, g]
+        eliminate(systems[g], size)
+        draw_eliminated(rng, systems[g], size, steps[g])
+    multiply(steps[:n_groups], loadings, change[:n_groups])
+    for g in range(n_groups):
+        for j in range(n_types):
+            values[j, g] -= change[g, j]
+        for k in range(1, size):
+            values[n_types + k, g] += steps[g, k]
+    for k in range(size):
+        for i in range(len(codes)):
+            scores[k, i] += steps[codes[i], k]
+            score_mean[k, i] += steps[codes[i], k] if k else 0.0

@@ -18,6 +18,7 @@ from .gaussian import (
     WEIGHT,
     YES,
     ZERO,
+    Regressions,
     draw_eliminated,
     draw_selection,
     draw_swept,
@@ -27,7 +28,7 @@ from .gaussian import (
     multiply,
     recentre,
 )
-from .groups import Groups, draw_intercepts, integrate_out, move_group_priors
+from .groups import Groups, draw_intercepts, integrate_out, move_group_priors, trade_with_factors
 from .latent import Latent, follow_mean, learn_sites, refresh_log_rates, site_regression
 from .scales import Scales, move_factor_scales, move_noise
 
@@ -47,19 +48,6 @@ class Mean(NamedTuple):
     """Types to move again in each sweep, some more than once."""
     score_mean: np.ndarray
     """Like the first 1 + K rows of `basis`: the factors' random intercepts."""
-
-
-class Regressions(NamedTuple):
-    """Working arrays for a batch of regressions that share a design."""
-
-    design: np.ndarray
-    precision: np.ndarray
-    linear: np.ndarray
-    systems: np.ndarray
-    steps: np.ndarray
-    change: np.ndarray
-    component: np.ndarray
-    accepted: np.ndarray
 
 
 @inlined
@@ -249,6 +237,8 @@ def advance(
             learn_sites(latent, pace)
         move_noise(rng, scales, latent, mean.basis, mean.score_mean)
         move_samples(rng, mean, scales, latent, by_sample, by_type)
+        if groups is not None:
+            trade_with_factors(rng, groups, active, by_sample, mean.basis, mean.score_mean)
         move_types(rng, mean, scales, latent, groups, active, by_type, ZERO, 0.0)
         for j in mean.extra_types:
             cells = slice(j * n_samples, (j + 1) * n_samples)

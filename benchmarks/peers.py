@@ -1,0 +1,78 @@
+"""The regression beside pertpy's scCODA and scanpro, each at its defaults: their times and their calls.
+
+python -m venv peers && peers/bin/pip install pertpy numpyro flax optax ott-jax scanpro "anndata<0.14" "pandas<3"
+python benchmarks/peers.py --python peers/bin/python --data FOLDER
+"""
+
+import argparse
+import json
+import logging
+import os
+import subprocess
+import tempfile
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from false_discoveries import COHORTS, draw_study, scores
+
+import sccomp_bayes as scb
+
+
+def ours(counts: pd.DataFrame, samples: pd.DataFrame) -> dict[str, Any]:
+    processor, wall = time.process_time(), time.perf_counter()
+    data = scb.io.read_abundance(counts, samples)
+    scb.tl.dm_regression(data, "~ " + " + ".join(samples))
+    calls = scb.get.effects(data).query("selected")[["covariate", "cell_type"]].to_numpy().tolist()
+    return {"calls": calls, "processor": time.process_time() - processor, "wall": time.perf_counter() - wall}
+
+
+def theirs(python: Path, peer: str, counts: pd.DataFrame, samples: pd.DataFrame) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        counts.to_csv(Path(folder, "counts.csv"))
+        samples.to_csv(Path(folder, "samples.csv"))
+        command = [python, Path(__file__).with_name("peer_programs.py"), peer, folder]
+        run = subprocess.run(command, capture_output=True, text=True)
+        if run.returncode:
+            print(f"{peer} failed: {run.stderr.strip().splitlines()[-1]}")
+            return {}
+        return json.loads(Path(folder, "calls.json").read_text())
+
+
+def race(python: Path, counts: pd.DataFrame, samples: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    results = {"ours": ours(counts, samples)} | {p: theirs(python, p, counts, samples) for p in ["sccoda", "scanpro"]}
+    return {method: result for method, result in results.items() if result}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--python", type=Path, required=True, help="of the peers' environment")
+    data_folder = os.environ.get("SCCOMP_BAYES_DATA")
+    parser.add_argument("--data", type=Path, default=data_folder, required=data_folder is None)
+    parser.add_argument("--runs", type=int, default=12, help="with planted effects")
+    args = parser.parse_args()
+    warnings.simplefilter("ignore", scb.DataWarning)
+    logging.getLogger("sccomp_bayes").setLevel(logging.ERROR)
+    cohorts = args.data / "composition"
+
+    for number, name in enumerate(["haber_intestine", "guo_pf"]):
+        tables = [pd.read_csv(cohorts / name / f"{table}.csv", index_col=0) for table in ["counts", "samples"]]
+        if number == 0:
+            ours(*tables)  # loads the kernels
+        for method, result in race(args.python, *tables).items():
+            times = f"{result['processor']:.2f} s of processor time, {result['wall']:.2f} s elapsed"
+            print(f"{name}, {method}: {times}; calls {result['calls']}", flush=True)
+
+    rows = []
+    for run in range(args.runs):
+        name, size = list(COHORTS.items())[run % len(COHORTS)]
+        study = draw_study(cohorts / name, size, "plain", True, np.random.default_rng(run))
+        for method, result in race(args.python, study.counts, study.samples[["x"]]).items():
+            found = scores({cell_type for _, cell_type in result.pop("calls")}, study.changed)
+            rows.append({"method": method, **result, **found})
+            print(name, rows[-1], flush=True)
+    if rows:
+        print(pd.DataFrame(rows).groupby("method").agg(["mean", "count"]).round(3).to_string())
