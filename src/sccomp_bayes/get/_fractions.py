@@ -114,7 +114,8 @@ def blend_fit(data: Data, *, mod: str | None = None, key: str = KEY) -> pd.DataF
     `unexplained_genes`
         Up to ten genes over four times their fit, the furthest first. They often name what is missing.
     `effective_cells`
-        The number of counted cells that would be as precise. :func:`~sccomp_bayes.tl.dm_regression` uses it.
+        The number of counted cells whose noise equals that from the genes' scatter, which is only part of the error.
+        :func:`~sccomp_bayes.tl.dm_regression` uses it.
     `total`, `unit`
         The sample's sum over the genes in use, and `"counts"` or `"normalised"`.
     `converged`
