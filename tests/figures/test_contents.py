@@ -288,3 +288,9 @@ def test_an_effect_that_no_draw_includes_keeps_its_row_and_shifts_no_colour(cell
     painted = zip(lines.get_paths(), lines.get_colors(), strict=True)
     rows = [int(path.vertices[0, 1]) for path, color in painted if to_hex(color) in (RED, BLUE)]
     assert sorted(labels(ax.yaxis)[row] for row in rows) == sorted(table.query("selected")["cell_type"])
+
+
+@pytest.mark.parametrize("n_types", [33, 150])
+def test_no_two_bands_share_a_colour(awkward, n_types):
+    bands = scb.pl.composition(awkward[n_types]).collections
+    assert len({to_hex(band.get_facecolor()[0]) for band in bands}) == len(bands) == min(n_types, 37)

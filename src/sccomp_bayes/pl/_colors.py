@@ -17,6 +17,13 @@ MOST_COLORS = len(_TYPES) * len(_TINTS)
 Palette = Mapping[str, Any]
 
 
+def checked_palette(palette: Palette | None) -> dict[str, Any]:
+    """The user's colours, by name as text."""
+    if palette is not None and not isinstance(palette, Mapping):
+        raise TypeError(f"`palette` must be a dict from names to colours, not a {type(palette).__name__}.")
+    return {str(name): color for name, color in (palette or {}).items()}
+
+
 def type_colors(names: Sequence[str], *preferred: Palette | None) -> dict[str, str]:
     """A colour for each cell type: from the first of `preferred` that has one, else our own."""
     return _assign(names, _TYPES, preferred)
@@ -33,8 +40,6 @@ def _assign(names: Sequence[str], hues: list[str], preferred: Sequence[Palette |
         # Once the hues run out they return lighter or darker, so that neighbours always differ in hue.
         tint, rgb = _TINTS[number // len(hues) % len(_TINTS)], np.array(to_rgb(hues[number % len(hues)]))
         colors[name] = to_hex(tuple(rgb + tint * (1 - rgb if tint > 0 else rgb)))
-    for palette in filter(None, reversed(preferred)):
-        if not isinstance(palette, Mapping):
-            raise TypeError(f"`palette` must be a dict from names to colours, not a {type(palette).__name__}.")
+    for palette in map(checked_palette, reversed(preferred)):
         colors |= {name: to_hex(palette[name]) for name in names if name in palette}
     return colors

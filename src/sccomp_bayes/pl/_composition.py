@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from .. import get
 from ._choices import Data, Names, as_groups, check_option, choose, is_continuous
-from ._colors import Palette, group_colors, type_colors
+from ._colors import Palette, checked_palette, group_colors, type_colors
 from ._layout import Sheet, legend
 from ._marks import boxes
 from ._stacked import stacked_bars
@@ -67,11 +67,12 @@ def composition(
     counts = table.to_df()
     shares = counts.div(counts.sum(axis=1), axis=0)
     by = None if groupby is None else table.obs[choose("groupby", [groupby], table.obs.columns)[0]]
-    colors = type_colors(list(shares.columns), palette, scanpy_colors(table))
+    chosen = scanpy_colors(table) | checked_palette(palette)
     if kind == "bars":
-        return stacked_bars(shares, by, cell_types, colors, SHARE, ax)
+        return stacked_bars(shares, by, cell_types, chosen, SHARE, ax)
     if by is not None and is_continuous(by):
         raise ValueError(f"Boxes need groups, and {groupby!r} is a continuous number. Bin it with `pandas.cut`.")
+    colors = type_colors(list(shares.columns), chosen)
     return _box_plot(100 * shares[choose("cell_types", cell_types, shares.columns)], by, colors, palette, ax)
 
 

@@ -11,7 +11,7 @@ from .. import get
 from ..get._annotations import bulk_annotation
 from ._association import association
 from ._choices import MOST_PANELS, Data, Names, as_groups, is_continuous, most_abundant
-from ._colors import Palette, type_colors
+from ._colors import Palette, checked_palette, type_colors
 from ._layout import Sheet, inches, title
 from ._marks import boxes, label_outer, points, small_multiples
 from ._stacked import stacked_bars
@@ -73,12 +73,11 @@ def fractions(
         raise ValueError("`groupby` groups the stacked bars, and `against` replaces them. Pass one of the two.")
     shares = get.fractions(data, kind=kind, mod=mod, key=key)
     meaning = f"Share of {WHOLES[shares.attrs['kind']]} (%)"
-    colors = type_colors(list(shares.columns), palette)
     if against is None:
         by = None if groupby is None else bulk_annotation(data, groupby, mod=mod, key=key)[0]
-        return stacked_bars(shares, by, cell_types, colors, meaning, ax)
+        return stacked_bars(shares, by, cell_types, checked_palette(palette), meaning, ax)
 
-    names = most_abundant(shares, cell_types, MOST_PANELS)
+    names, colors = most_abundant(shares, cell_types, MOST_PANELS), type_colors(list(shares.columns), palette)
     phenotype, _ = bulk_annotation(data, against, mod=mod, key=key)
     is_known = (phenotype.notna() & ~phenotype.isin([np.inf, -np.inf])).to_numpy()
     phenotype, percent = phenotype[is_known], 100 * shares.loc[is_known, names]

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from ._choices import Names, as_groups, is_continuous, most_abundant
-from ._colors import MOST_COLORS, PALE
+from ._colors import MOST_COLORS, PALE, Palette, type_colors
 from ._layout import Sheet, inches, legend
 from ._text import LINE, PLAIN, counted, label_columns, width
 
@@ -38,10 +38,12 @@ class _Bars:
 
 
 def stacked_bars(
-    shares: pd.DataFrame, by: pd.Series | None, cell_types: Names, colors: dict[str, str], meaning: str, ax: Axes | None
+    shares: pd.DataFrame, by: pd.Series | None, cell_types: Names, palette: Palette, meaning: str, ax: Axes | None
 ) -> Axes:
     """Draw `shares`, samples × cell types, grouped or sorted `by` a covariate."""
     shown = most_abundant(shares, cell_types, MOST_COLORS)
+    # A type keeps its colour from figure to figure, unless there are so many that two bands could then share one.
+    colors = type_colors(list(shares.columns) if shares.shape[1] <= MOST_COLORS else shown, palette)
     layers = [(name, colors[name], shares[name].to_numpy()) for name in shown]
     if n_others := shares.shape[1] - len(shown):
         layers.append((counted(n_others, "other"), PALE, shares.drop(columns=shown).sum(axis=1).to_numpy()))
