@@ -1,10 +1,60 @@
-"""The quickstart, the notebooks and the docstrings' examples run, and show what they say they show."""
+"""The quickstart and the notebooks run, and show what their text says."""
 
+import json
+import os
 import re
 import runpy
 from pathlib import Path
 
+import pytest
+
 TUTORIALS = Path(__file__).parents[1] / "tutorials"
+NOTEBOOKS = sorted(TUTORIALS.glob("*.ipynb"))
+FINDS_THE_TRUTH = "effects['selected'].eq(effects['true_coef'] != 0).all()"
+
+# What each notebook's text claims, in the notebook's own variables.
+CLAIMS = {
+    "cells_to_effects": [
+        "right.mean() > 0.99",
+        FINDS_THE_TRUTH,
+        "fibrosis.loc['NK', 'upper'] < fibrosis.loc['NK', 'true_coef']",
+        "(fibrosis.loc[['CD4 T', 'Fibroblast'], 'log2_fold_change'] < -0.05).all()",
+        "(fibrosis.loc[['CD4 T', 'Fibroblast'], 'coef'].abs() < 0.05).all()",
+        "{'Monocyte', 'Macrophage', 'Dendritic'} in map(set, nodes.query('log2_fold_change_lower > 0').index)",
+        "all({'Monocyte', 'Macrophage', 'Dendritic'} > set(members) for members in nodes.query('selected').index)",
+    ],
+    "deconvolution": [
+        FINDS_THE_TRUTH,
+        "scores['mae'].idxmin() == ('robust', 'all patients')",
+        "scores['ccc'].unstack().eval('`all patients` > `one patient`').all()",
+        "covered > 0.85",
+        "(fits.loc['no fibroblasts', 'score'] < fits.loc['all types', 'score']).all()",
+        "fits.loc['no fibroblasts', 'unexplained_genes'].explode().dropna().str.startswith('FBL').all()",
+        "not fits['poor_fit'].any()",
+        "shift[['Endothelial', 'Pericyte']].sum() > shift.sum() / 2",
+    ],
+    "mudata_and_dask": [
+        "scb.get.effects(loaded).equals(scb.get.effects(mdata))",
+        "same_fractions and same_effects",
+    ],
+    "paired_designs": [
+        "both['paired', 'selected'].tolist() == (both['true', 'coef'] != 0).tolist() == [True] * 3",
+        "not both['unpaired', 'selected'].any()",
+        "recovery.set_index('cell_type')['coef'][['Monocyte', 'B']].sub([-0.6, 0.5]).abs().max() < 0.2",
+        "not interactions['selected'].any()",
+    ],
+    "regression_paper": [
+        "areas['Published model'] > max(areas['Correlation test'], areas['Linear regression'])",
+        "not fibrosis_effects['published', 'selected'].any()",
+        "fibrosis_effects.loc[('disease', 'Epi (basal)'), ('robust', 'selected')]",
+        "covid_effects.loc[reported, ('published', 'selected')].all()",
+        "not covid_effects['robust', 'selected'].any()",
+        "(compared['published', 'coef'] - paper).abs().max() < 0.25",
+        "compared.drop('ever_smoker').xs('selected', axis=1, level=1).all(axis=None)",
+        "not compared.loc['ever_smoker', ('robust', 'selected')].any()",
+        "cancer_effects.loc[('tumor_stage_early', 'Malignant')].xs('selected', level=1).tolist() == [False, True]",
+    ],
+}
 
 
 def test_quickstart_finds_the_truth(capsys):
@@ -12,3 +62,28 @@ def test_quickstart_finds_the_truth(capsys):
     printed = capsys.readouterr().out
     assert printed.count("Selected 5 of 5 real effects, and 0 of 25 absent ones.") == 2
     assert float(re.search(r"Mean absolute error ([\d.]+),", printed)[1]) < 0.015
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebook_is_stored_with_clean_outputs(path):
+    cells = [cell for cell in json.loads(path.read_text(encoding="utf-8"))["cells"] if cell["cell_type"] == "code"]
+    assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
+    outputs = [output for cell in cells for output in cell["outputs"]]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+    text = "".join("".join(output.get("text", output.get("data", {}).get("text/plain", ""))) for output in outputs)
+    assert not re.search(r"\.py:\d|ipykernel|compiling|%\||ConvergenceWarning", text)
+
+
+@pytest.mark.tutorial
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebook_runs_and_bears_out_its_text(path):
+    for module in ["nbclient", "ipykernel", "igraph"]:
+        pytest.importorskip(module, reason="needs the docs extra")
+    if path.stem == "regression_paper" and not os.environ.get("SCCOMP_BAYES_DATA"):
+        pytest.skip("needs the paper's cohorts, in a folder named by SCCOMP_BAYES_DATA")
+    import nbformat
+
+    notebook = nbformat.read(path, as_version=4)
+    notebook.cells += [nbformat.v4.new_code_cell(f"assert {claim}") for claim in CLAIMS[path.stem]]
+    runpy.run_path(str(TUTORIALS / "execute.py"))["execute"](notebook)
+    assert "ConvergenceWarning:" not in nbformat.writes(notebook)

@@ -117,7 +117,7 @@ def simulated_cells(*, paired: bool = False, rng: int | np.random.Generator | No
 
 
 def simulated_bulk(*, n_samples: int = 40, rng: int | np.random.Generator | None = 1) -> AnnData:
-    """Bulk RNA-seq of further patients from the study of :func:`simulated_cells`, with the same genes and effects.
+    """Bulk RNA-seq of further patients from the study of `simulated_cells`, with the same genes and effects.
 
     These patients have expression profiles of their own, and the bulk protocol captures each gene a little
     differently, so no reference from the single cells fits exactly.
