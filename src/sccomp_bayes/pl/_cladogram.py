@@ -103,7 +103,7 @@ def cladogram(
     if not about["tree"]:
         caption += " Nodes were not tested."
     if lettered["few_groups"].any():
-        caption += " † Tested among two or three groups, so the data cannot say which of them moved."
+        caption += " †Tested among two or three groups, so the data cannot say which of them moved."
     return sheet.finish(caption, single=isinstance(covariates, str))
 
 

@@ -96,7 +96,7 @@ def credible_intervals(
     else:
         caption.append("Means and 95% credible intervals are of all draws, zeros included.")
     if nodes and table["few_groups"].any():
-        caption.append("† Tested among two or three groups, so the data cannot say which of them moved.")
+        caption.append("†Tested among two or three groups, so the data cannot say which of them moved.")
 
     table = table.assign(group=table["covariate"].map(groups.index), name=_node_labels(table) if nodes else names)
     table = table.sort_values(["group", columns[0]], ascending=[True, False])
