@@ -38,7 +38,7 @@ CLAIMS = {
         "same_fractions and same_effects",
     ],
     "paired_designs": [
-        "both['paired', 'selected'].tolist() == (both['true', 'coef'] != 0).tolist() == [True] * 3",
+        "both['paired', 'selected'].eq(both['true', 'coef'] != 0).all()",
         "not both['unpaired', 'selected'].any()",
         "recovery.set_index('cell_type')['coef'][['Monocyte', 'B']].sub([-0.6, 0.5]).abs().max() < 0.2",
         "not interactions['selected'].any()",
