@@ -7,6 +7,7 @@ LIMITS = {
     "coefficients": 50_000,
     "counts": 20_000_000,
     "reference profiles": 5_000,
+    "expression values": 500_000_000,
     "tree layers": 500,
 }
 

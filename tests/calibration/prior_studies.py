@@ -45,11 +45,14 @@ def robust_study(rng, grouped, n_types=6):
     log_loading = rng.normal(centre - np.log(np.arange(1, n_factors + 1)) / 2, 0.7)
     loadings = rng.normal(0, np.exp(log_loading)[:, None], (n_factors, n_types))
 
-    share = rng.beta(20 * ROBUST.inclusion, 20 * (1 - ROBUST.inclusion), 3)
     size = ROBUST.effect_size * rng.lognormal(0, 0.3, 3)
-    chances = np.column_stack([1 - share, 0.465 * share, 0.465 * share, 0.07 * share])
-    chances[FORCED] = 0, 0, 0, 1
-    component = np.array([rng.choice(4, n_types, p=row) for row in chances])
+    while True:
+        share = rng.beta(20 * ROBUST.inclusion, 20 * (1 - ROBUST.inclusion), 3)
+        chances = np.column_stack([1 - share, 0.465 * share, 0.465 * share, 0.07 * share])
+        chances[FORCED] = 0, 0, 0, 1
+        component = np.array([rng.choice(4, n_types, p=row) for row in chances])
+        if all((component == direction).mean(axis=1).max() <= 0.5 for direction in [1, 2]):
+            break
     typical = size[:, None] * rng.normal(1, 0.42, component.shape)
     coef = np.choose(component, [0, typical, -typical, rng.normal(0, 2.5, component.shape)])
     at_mean = rng.normal(0, 4, n_types)

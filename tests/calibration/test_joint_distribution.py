@@ -86,6 +86,7 @@ def describe_robust(chain):
         "standard residual": (latent.precision * (latent.log_rate - latent.mean) ** 2).mean(),
         "included between donors": np.count_nonzero(effects[:, 0]),
         "included within donors": np.count_nonzero(effects[:, 1]),
+        "most alike": max((mean.component[:, 1:3] == direction).sum(axis=0).max() for direction in [1, 2]),
         "wide": (mean.component[:, 1:3] == 3).sum(),
         "effect size": np.abs(effects[:, :2]).mean(),
         "adjustment size": np.abs(effects[:, 2]).mean(),

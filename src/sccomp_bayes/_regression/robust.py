@@ -24,7 +24,9 @@ _SITE_PACES = (
 
 def count_factors(n_samples: int, n_types: int) -> int:
     """As many factors as the table can support. Their prior shrinks those that it does not need."""
-    return min(hyper.MOST_FACTORS, n_types // 3, n_samples // 2)
+    # With many samples and too few factors, types compete for them, and the posterior has several modes.
+    wanted = max(n_types // 3, min(n_types // 2, n_samples // 20))
+    return min(hyper.MOST_FACTORS, wanted, n_samples // 2)
 
 
 def _slab(problem: Problem, priors: RobustPriors) -> tuple[np.ndarray, np.ndarray]:

@@ -9,4 +9,20 @@ from ._posterior import posterior
 from ._predict import predict
 from ._tree import cell_type_tree
 
-__all__ = ["abundance", "blend_fit", "cell_type_expression", "cell_type_tree", "concordance", "contrast", "effects", "fraction_intervals", "fractions", "node_effects", "outliers", "posterior", "predict", "predictive_check", "reference_weights"]
+__all__ = [
+    "abundance",
+    "blend_fit",
+    "cell_type_expression",
+    "cell_type_tree",
+    "concordance",
+    "contrast",
+    "effects",
+    "fraction_intervals",
+    "fractions",
+    "node_effects",
+    "outliers",
+    "posterior",
+    "predict",
+    "predictive_check",
+    "reference_weights",
+]

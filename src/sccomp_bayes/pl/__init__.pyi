@@ -8,4 +8,15 @@ from ._intervals import credible_intervals
 from ._proportions import proportions
 from ._reference_weights import reference_weights
 
-__all__ = ["cladogram", "coef_heatmap", "composition", "concordance", "credible_intervals", "diagnostics", "fractions", "ppi_heatmap", "proportions", "reference_weights"]
+__all__ = [
+    "cladogram",
+    "coef_heatmap",
+    "composition",
+    "concordance",
+    "credible_intervals",
+    "diagnostics",
+    "fractions",
+    "ppi_heatmap",
+    "proportions",
+    "reference_weights",
+]

@@ -36,6 +36,20 @@ class Column(NamedTuple):
 
 
 @leaf
+def makes_majority(component: np.ndarray, k: int) -> bool:
+    """Whether one more type in component `k` would have most types go up, or most go down.
+
+    The prior rules that out: counts cannot tell it from the other types going the other way.
+    """
+    if k in (SPIKE, WIDE):
+        return False
+    alike = 1
+    for j in range(len(component)):
+        alike += component[j] == k
+    return 2 * alike > len(component)
+
+
+@leaf
 def _predict(column: Column, loadings: np.ndarray, j: int) -> tuple[float, float]:
     """Mean and variance of type `j`'s part of the shift. Leaves its covariance with the shift in `column.shift`."""
     system, size = column.system, len(column.system)
@@ -95,7 +109,7 @@ def _scan(rng: Generator, column: Column, loadings: np.ndarray, slab: np.ndarray
         precision = 1 / (column.variance[j] + variance * inflation)
         rest = column.estimate[j] - (mean - variance * weight * target) * inflation
         chosen = choose_component(rng, precision, precision * rest, slab, r, ANY)[0]
-        if chosen != column.component[j]:
+        if chosen != column.component[j] and not makes_majority(column.component, chosen):
             _observe(column, loadings, slab, r, j, -1.0)
             column.component[j] = chosen
             _observe(column, loadings, slab, r, j, 1.0)
@@ -131,7 +145,10 @@ def _regrow_block(rng: Generator, column: Column, loadings: np.ndarray, slab: np
     for m in range(length):
         gain += _choose(rng, column, loadings, slab, r, members[m], ANY)
         _observe(column, loadings, slab, r, members[m], 1.0)
-    if not rng.random() < math.exp(gain):
+    n_up = n_down = 0
+    for j in range(n_types):
+        n_up, n_down = n_up + (column.component[j] == UP), n_down + (column.component[j] == DOWN)
+    if 2 * max(n_up, n_down) > n_types or not rng.random() < math.exp(gain):
         for m in range(length):
             column.component[members[m]] = former[m]
         for row in range(size):

@@ -82,9 +82,12 @@ def site_regression(latent: Latent, precision: np.ndarray, linear: np.ndarray) -
 
 
 @leaf
-def follow_mean(rng: Generator, latent: Latent, change: np.ndarray, by_type: bool, accepted: np.ndarray) -> None:
-    """Accept or reject a `change` of the mean that was drawn under the sites: type by type, or sample by sample."""
-    counts, log_rate, rate, mean, precision, site_precision, site_linear, scratch = latent
+def judge_change(rng: Generator, latent: Latent, change: np.ndarray, by_type: bool, accepted: np.ndarray) -> None:
+    """Accept or reject a `change` of the mean that was drawn under the sites: type by type, or sample by sample.
+
+    The log rates that go with it wait in the scratch arrays for `apply_change`.
+    """
+    counts, log_rate, rate, _, precision, site_precision, site_linear, scratch = latent
     n_types, n_samples = change.shape
     size = len(counts)
     shift = change.reshape(size)
@@ -103,12 +106,18 @@ def follow_mean(rng: Generator, latent: Latent, change: np.ndarray, by_type: boo
         for member in range(count):
             total += gain[np.uint64(block * outer + member * inner)]
         accepted[block] = total > 0 or rng.random() < math.exp(total)
+
+
+@leaf
+def apply_change(latent: Latent, change: np.ndarray, by_type: bool, accepted: np.ndarray) -> None:
+    """Keep the accepted parts of what `judge_change` weighed."""
+    n_types, n_samples = change.shape
     for j in range(n_types):
         for i in range(n_samples):
             if accepted[j if by_type else i]:
                 k = np.uint64(j * n_samples + i)
-                log_rate[k], rate[k] = new[k], new_rate[k]
-                mean[k] += shift[k]
+                latent.log_rate[k], latent.rate[k] = latent.scratch[0, k], latent.scratch[1, k]
+                latent.mean[k] += change[j, i]
 
 
 @leaf

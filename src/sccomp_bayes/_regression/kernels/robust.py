@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..._compute.jit import inlined, kernel, leaf
-from .columns import SPIKE, Column, draw_column, move_slab
+from .columns import SPIKE, Column, draw_column, makes_majority, move_slab
 from .gaussian import (
     NO,
     WEIGHT,
@@ -29,7 +29,7 @@ from .gaussian import (
     recentre,
 )
 from .groups import Groups, draw_intercepts, integrate_out, move_group_priors, trade_with_factors
-from .latent import Latent, follow_mean, learn_sites, refresh_log_rates, site_regression
+from .latent import Latent, apply_change, judge_change, learn_sites, refresh_log_rates, site_regression
 from .scales import Scales, move_factor_scales, move_noise
 
 
@@ -74,7 +74,8 @@ def move_samples(
     for j in range(n_types):
         for i in range(len(systems)):
             spare.change[j, i] = change[i, j]
-    follow_mean(rng, latent, spare.change, NO, accepted)
+    judge_change(rng, latent, spare.change, NO, accepted)
+    apply_change(latent, spare.change, NO, accepted)
     for i in range(len(systems)):
         for k in range(size if accepted[i] else 0):
             mean.basis[k, i] += steps[i, k]
@@ -120,8 +121,13 @@ def move_types(
     multiply(steps, design, change)
     if groups is not None:
         draw_intercepts(rng, groups, active, start, precision, linear, change, NO)
-    follow_mean(rng, latent, change, YES, accepted)
+    judge_change(rng, latent, change, YES, accepted)
     for j in range(len(systems)):
+        for r in range(len(mean.slab)):
+            if component[j, r] != mean.component[start + j, r] and makes_majority(
+                mean.component[:, r], component[j, r]
+            ):
+                accepted[j] = False
         if accepted[j]:
             for k in range(size):
                 mean.coef[start + j, 1 + k] += steps[j, k]
@@ -130,6 +136,7 @@ def move_types(
         elif groups is not None:
             for g in range(groups.sizes[active]):
                 groups.values[active, start + j, g] = groups.previous[j, g]
+    apply_change(latent, change, YES, accepted)
 
 
 @inlined
