@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import synthetic
 from false_discoveries import COHORTS, draw_study, scores
 
 import sccomp_bayes as scb
@@ -52,23 +53,24 @@ if __name__ == "__main__":
     parser.add_argument("--python", type=Path, required=True, help="of the peers' environment")
     data_folder = os.environ.get("SCCOMP_BAYES_DATA")
     parser.add_argument("--data", type=Path, default=data_folder, required=data_folder is None)
-    parser.add_argument("--runs", type=int, default=12, help="with planted effects")
+    parser.add_argument("--real", nargs="*", default=["haber_intestine", "guo_pf"], help="cohorts to fit as they are")
+    parser.add_argument("--planted", choices=COHORTS, default="guo_covid", help="the cohort to plant effects in")
+    parser.add_argument("--runs", type=int, default=12)
     args = parser.parse_args()
     warnings.simplefilter("ignore", scb.DataWarning)
     logging.getLogger("sccomp_bayes").setLevel(logging.ERROR)
     cohorts = args.data / "composition"
 
-    for number, name in enumerate(["haber_intestine", "guo_pf"]):
+    ours(*synthetic.composition(20, 6, 1, 1000))  # loads the kernels
+    for name in args.real:
         tables = [pd.read_csv(cohorts / name / f"{table}.csv", index_col=0) for table in ["counts", "samples"]]
-        if number == 0:
-            ours(*tables)  # loads the kernels
         for method, result in race(args.python, *tables).items():
             times = f"{result['processor']:.2f} s of processor time, {result['wall']:.2f} s elapsed"
             print(f"{name}, {method}: {times}; calls {result['calls']}", flush=True)
 
     rows = []
     for run in range(args.runs):
-        name, size = list(COHORTS.items())[run % len(COHORTS)]
+        name, size = args.planted, COHORTS[args.planted]
         study = draw_study(cohorts / name, size, "plain", True, np.random.default_rng(run))
         for method, result in race(args.python, study.counts, study.samples[["x"]]).items():
             found = scores({cell_type for _, cell_type in result.pop("calls")}, study.changed)

@@ -22,6 +22,7 @@ MOST_SWEEPS = 50_000
 """A chain's cap, where the user leaves the length open."""
 _WARM_UP_SWEEPS = 150
 _FIRST_SWEEPS = 400
+_MOST_TUNINGS = 5
 _MOST_KEPT = 6000
 _REPLICATES = 200
 _NOISE_ROWS = 512
@@ -130,12 +131,11 @@ def run_chains(
         if settings.n_draws or convergence.reached or goal * thin >= MOST_SWEEPS:
             break
         expected = min(goal * thin * need.max(), MOST_SWEEPS)
-        sweeps = min(goal * thin * min(max(need.max() ** 0.7, 1.25), 2), MOST_SWEEPS)
-        # A long run repays tuning. It is done twice at most, and the sweeps that it takes are not kept.
-        if need.max() > 2 and n_tunings < 2:
+        sweeps = min(goal * thin * min(max(need.max() ** 0.5, 1.15), 2), MOST_SWEEPS)
+        if need.max() > 2 and n_tunings < _MOST_TUNINGS:  # a long run repays tuning
             chains, n_tunings = list(run(_tune, [(chain, need, cost) for chain in chains])), n_tunings + 1
-        # What was drawn while chains still disagreed may be warm-up, so the oldest tenth goes each round.
-        draws = draws[:, n_kept // 10 :]
+        if need.max() > 3:  # chains that disagree this much may still have been warming up
+            draws = draws[:, n_kept // 10 :]
         while sweeps / thin > max(_MOST_KEPT // settings.n_chains, 2 * _FIRST_SWEEPS):
             draws, thin = draws[:, ::-2][:, ::-1], 2 * thin
         parts, n_kept, goal = [draws], draws.shape[1], math.ceil(sweeps / thin)

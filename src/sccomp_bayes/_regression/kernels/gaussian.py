@@ -46,6 +46,18 @@ def fill_systems(design: np.ndarray, precision: np.ndarray, linear: np.ndarray, 
     `design` is D × observations; `precision` and `linear` are systems × observations.
     """
     size, n_observations = design.shape
+    if len(systems) == 1:  # with nothing to share the products, they are not worth storing
+        for row in range(size):
+            for column in range(row, size):
+                total = 0.0
+                for i in range(n_observations):
+                    total += precision[0, i] * design[row, i] * design[np.uint64(column), i]
+                systems[0, row, column] = total
+            total = 0.0
+            for i in range(n_observations):
+                total += linear[0, i] * design[row, i]
+            systems[0, row, size] = total
+        return
     products = np.empty((size * (size + 1) // 2, n_observations))
     pair = 0
     for row in range(size):

@@ -1,0 +1,59 @@
+"""The two main kernels beside what this processor could do, on one core. Part of `speed.py`."""
+
+import time
+from collections.abc import Callable
+
+import numba
+import numpy as np
+from synthetic import composition
+from threadpoolctl import threadpool_limits
+
+from sccomp_bayes._compute.vecmath import exp, log
+from sccomp_bayes._deconvolution.kernels.newton import minimise
+from sccomp_bayes._regression.priors import RobustPriors
+from sccomp_bayes._regression.problem import Problem
+from sccomp_bayes._regression.robust import RobustChain, count_factors
+
+
+def nanoseconds(work: Callable[[], object], per: int, repeats: int = 1) -> float:
+    times = []
+    for _ in range(5):
+        start = time.process_time()
+        for _ in range(repeats):
+            work()
+        times.append(time.process_time() - start)
+    return 1e9 * min(times) / per / repeats
+
+
+@numba.njit(error_model="numpy")
+def _apply(function: Callable[[float], float], x: np.ndarray, result: np.ndarray) -> None:
+    for _ in range(1000):
+        for i in range(len(x)):
+            result[i] = function(x[i])
+
+
+def main() -> None:
+    with threadpool_limits(1):
+        rng = np.random.Generator(np.random.SFC64(0))
+        square, x = rng.random((600, 600)), 1 + rng.random(1024)
+        multiply_add = nanoseconds(lambda: square @ square, 600**3)
+        one_exp, one_log = (nanoseconds(lambda f=f: _apply(f, x, np.empty_like(x)), 1000 * len(x)) for f in [exp, log])
+        uniform = nanoseconds(lambda: rng.random(100_000), 100_000, 10)
+        print(f"ns each: multiply-add {multiply_add:.3f}, exp {one_exp:.2f}, log {one_log:.2f}, uniform {uniform:.2f}")
+
+        counts, samples = (table.to_numpy(float) for table in composition(200, 40, 2, 5000))
+        problem = Problem(counts, samples, np.zeros(2, bool), np.arange(2), np.zeros((0, 200), int), np.eye(2))
+        chain, n_factors = RobustChain(problem, RobustPriors(), rng), count_factors(*counts.shape)
+        chain.warm_up(50)
+        products = sum(size * (size + 5) / 2 for size in [1 + n_factors, 3 + n_factors, 3])
+        floor = 6 * one_exp + 4 * one_log + 5 * uniform + products * multiply_add
+        sweep = nanoseconds(lambda: chain.sample(1, 100), 100 * counts.size)
+        print(f"a sweep of the default regression: {sweep:.0f} ns a count, against {floor:.0f} for its bare operations")
+
+        profiles = rng.dirichlet(np.ones(5000), 32).astype(np.float32)
+        weights, fitted = np.full(32, 1 / 32), np.empty(5000)
+        genes = np.array([weights @ profiles, np.full(5000, 1e-5), np.full(5000, 1 / 5000)])
+        step = nanoseconds(lambda: minimise(profiles, genes, True, 1e-6, weights, fitted), profiles.size, 50)
+        # The Hessian is in single precision, at twice the pace; then four passes over the profiles, and the loss twice.
+        floor = (33 / 4 + 4) * multiply_add + 4 * one_log / 32
+        print(f"a Newton step of the deconvolution: {step:.2f} ns a gene and profile, against {floor:.2f}")

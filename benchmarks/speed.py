@@ -1,0 +1,166 @@
+"""Processor time and peak memory of every public call, on synthetic studies that nothing was tuned to.
+
+python benchmarks/speed.py [calls] [start] [kernels] [large] [--peers PYTHON --data FOLDER]
+"""
+
+import argparse
+import io
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import anndata as ad
+import kernel_limits
+import matplotlib.pyplot as plt
+import mudata as md
+import pandas as pd
+from synthetic import composition, expression
+
+import sccomp_bayes as scb
+
+SIZES = {  # samples, cell types, cells a sample, genes
+    "small": (20, 10, 1000, 2000),
+    "large": (200, 40, 5000, 15_000),
+}
+Call = tuple[str, Callable[[], object]]
+
+
+def measure(work: Callable[[], object]) -> str:
+    """Seconds and megabytes, from separate runs, as tracing slows Python down."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    start = time.process_time()
+    work()
+    return f"{time.process_time() - start:.3f} s {peak / 1e6:4.0f} MB"
+
+
+def drawn(plot: Callable[..., plt.Axes], *arguments: object) -> None:
+    plot(*arguments).figure.savefig(io.BytesIO())
+    plt.close("all")
+
+
+def calls_on(size: str, wrap: Callable[[ad.AnnData], object], folder: Path) -> Iterator[Call]:
+    """In an order in which each finds what it needs."""
+    n_samples, n_types, depth, n_genes = SIZES[size]
+    counts, samples = composition(n_samples, n_types, 2, depth)
+    cells, bulk, truth = expression(counts, samples, n_genes)
+    tables = {"counts": counts, "samples": samples, "bulk": bulk.to_df().T, "references": bulk.to_df()[:n_types].T}
+    paths = {name: folder / f"{name}.csv" for name in tables}
+    for name, table in tables.items():
+        table.to_csv(paths[name])
+    yield "io.read_abundance", partial(scb.io.read_abundance, paths["counts"], paths["samples"])
+    yield "io.read_bulk", partial(scb.io.read_bulk, paths["bulk"])
+    yield "io.read_references", partial(scb.io.read_references, paths["references"])
+
+    cells, bulk = wrap(cells), wrap(bulk)
+    yield "tl.cell_abundance", partial(scb.tl.cell_abundance, cells, "sample", "cell_type")
+    yield "tl.cell_type_tree", partial(scb.tl.cell_type_tree, cells, ["lineage", "cell_type"])
+    fit = partial(scb.tl.dm_regression, cells, "~ x0 + x1")
+    yield "tl.dm_regression, published", partial(fit, model="published")
+    yield "tl.dm_regression", fit
+    yield "tl.dm_regression, tree", partial(fit, tree=True)
+    for name in ["abundance", "effects", "node_effects", "predict", "posterior", "predictive_check", "outliers"]:
+        yield f"get.{name}", partial(getattr(scb.get, name), cells)
+    yield "get.cell_type_tree", partial(scb.get.cell_type_tree, cells)
+    yield "get.contrast", partial(scb.get.contrast, cells, "x0", 1, 0)
+    for name in sorted(set(scb.pl.__all__) - {"fractions", "reference_weights", "concordance"}):
+        yield f"pl.{name}", partial(drawn, getattr(scb.pl, name), cells)
+
+    profiles = partial(scb.tl.reference_profiles, cells, "cell_type", "study")
+    yield "tl.reference_profiles", profiles
+    references = profiles()
+    yield "tl.blend, published", partial(scb.tl.blend, bulk, references, model="published")
+    yield "tl.blend", partial(scb.tl.blend, bulk, references)
+    for name in ["fractions", "reference_weights", "blend_fit", "fraction_intervals"]:
+        yield f"get.{name}", partial(getattr(scb.get, name), bulk)
+    yield "get.cell_type_expression, one type", partial(scb.get.cell_type_expression, bulk, references, cell_types="t0")
+    yield "get.concordance", partial(scb.get.concordance, bulk, truth)
+    yield "pl.fractions", partial(drawn, scb.pl.fractions, bulk)
+    yield "pl.reference_weights", partial(drawn, scb.pl.reference_weights, bulk)
+    yield "pl.concordance", partial(drawn, scb.pl.concordance, bulk, truth)
+
+
+def calls() -> None:
+    containers = {"AnnData": lambda data: data, "MuData": lambda data: md.MuData({"rna": data})}
+    with tempfile.TemporaryDirectory() as folder:
+        for _, work in calls_on("small", containers["AnnData"], Path(folder)):  # imports, and loads the kernels
+            work()
+        columns = {
+            f"{size} {kind}": {name: measure(work) for name, work in calls_on(size, wrap, Path(folder))}
+            for size in SIZES
+            for kind, wrap in containers.items()
+        }
+    print(pd.DataFrame(columns).to_string())
+    for make in [scb.datasets.simulated_cells, scb.datasets.simulated_bulk]:
+        print(f"datasets.{make.__name__}", measure(make))
+
+
+def in_new_process(setup: str, work: str, **environment: str) -> str:
+    """Processor and elapsed time of `work`, with the process's peak memory before and after it."""
+    script = f"""
+import resource, time, warnings
+warnings.simplefilter("ignore", UserWarning)
+{setup}
+def now(): return time.process_time(), time.perf_counter(), resource.getrusage(0).ru_maxrss / 1000
+a = now(); {work}; b = now()
+print(f"{{b[0] - a[0]:.2f}} s, {{b[1] - a[1]:.2f}} s elapsed, peak from {{a[2]:.0f}} to {{b[2]:.0f}} MB")
+"""
+    options = {"env": os.environ | environment, "cwd": Path(__file__).parent, "text": True, "check": True}
+    return " ".join(subprocess.run([sys.executable, "-c", script], capture_output=True, **options).stdout.split())
+
+
+def start() -> None:
+    print("import, after anndata:", in_new_process("import anndata", "import sccomp_bayes"))
+    setup = """
+import sccomp_bayes as scb
+cells, bulk = scb.datasets.simulated_cells(), scb.datasets.simulated_bulk()
+scb.tl.cell_abundance(cells, "patient", "cell_type")
+references = scb.tl.reference_profiles(cells, "cell_type", "patient")
+"""
+    fit = "scb.tl.dm_regression(cells, '~ disease'"
+    for work in [f"{fit})", f"{fit}, model='published')", "scb.tl.blend(bulk, references)"]:
+        with tempfile.TemporaryDirectory() as cache:
+            for when in ["first ever", "first in a process"]:
+                print(f"{work}, {when}:", in_new_process(setup, work, NUMBA_CACHE_DIR=cache), flush=True)
+
+
+def large() -> None:
+    setup = """
+import sccomp_bayes as scb, synthetic
+counts, samples = synthetic.composition(2000, 100, 10, 5000)
+data = scb.io.read_abundance(counts, samples)
+"""
+    work = "scb.tl.dm_regression(data, '~' + '+'.join(samples)); table = scb.get.effects(data); "
+    work += "print(f'R-hat {table.r_hat.max():.3f}, least ESS {table.ess.min():.0f},')"
+    print("2,000 samples, 100 types, 10 covariates:", in_new_process(setup, work))
+
+
+PARTS = {"calls": calls, "start": start, "kernels": kernel_limits.main, "large": large}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("--peers", help="the Python of the peers' environment: also run peers.py")
+    parser.add_argument("--data", help="the real cohorts, for peers.py")
+    args = parser.parse_args()
+    plt.switch_backend("agg")
+    warnings.simplefilter("ignore")
+    warnings.simplefilter("always", scb.ConvergenceWarning)
+    logging.getLogger("sccomp_bayes").setLevel(logging.ERROR)
+    for part in args.parts:
+        PARTS[part]()
+    if args.peers:
+        data = ["--data", args.data] if args.data else []
+        subprocess.run(
+            [sys.executable, Path(__file__).with_name("peers.py"), "--python", args.peers, *data], check=True
+        )
