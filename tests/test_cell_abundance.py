@@ -257,6 +257,14 @@ def test_mudata_with_labels_in_one_modality(mdata):
         scb.get.abundance(mdata)
 
 
+def test_a_global_column_that_hides_a_relabelled_modality_is_pointed_out(mdata):
+    mdata.obs["cell_type"] = mdata["rna"].obs["cell_type"]
+    counted(mdata)
+    mdata["rna"].obs.loc["c0", "cell_type"] = "NK/T"
+    with pytest.warns(scb.DataWarning, match="'rna:cell_type'"):
+        scb.get.abundance(mdata)
+
+
 def test_a_modality_is_counted_on_its_own(mdata):
     assert counted(mdata, mod="rna").X.tolist() == COUNTS
     assert "abundance" not in mdata.uns

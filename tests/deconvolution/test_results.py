@@ -111,6 +111,9 @@ def test_two_results_side_by_side(tissue, fitted):
     np.testing.assert_array_equal(scb.get.fractions(fitted, key="paper"), fitted.obsm["X_paper"])
     scb.get.fractions(fitted).iloc[0, 0] = 9
     assert fitted.obsm["X_blend"].max() <= 1
+    for table_key, key in [("abundance", "blend"), ("blend", "blend"), ("paper", "paper")]:
+        counts = scb.get.abundance(fitted, key=table_key).X
+        np.testing.assert_allclose(counts / counts.sum(axis=1, keepdims=True), fitted.obsm[f"X_{key}"])
 
 
 def test_stored_results_are_read_without_numba(fitted, tmp_path):
@@ -203,6 +206,7 @@ def test_concordance(fitted):
         table = scb.get.concordance(fitted, truth[:5])
     assert table["n_samples"][:3].tolist() == [4, 5, 5]
     assert np.isnan(table.loc["C", "pearson"])
+    assert scb.get.concordance(fitted[1:2], truth)[["ccc", "pearson"]].isna().all(axis=None)
     for bad, cause in [
         (truth * 100, "percentages"),
         (truth.T, "Transpose"),
@@ -210,3 +214,10 @@ def test_concordance(fitted):
     ]:
         with pytest.raises(ValueError, match=cause):
             scb.get.concordance(fitted, bad)
+
+
+def test_numbered_cell_types_are_chosen_by_number(make_tissue):
+    tissue = make_tissue(types=(0, 1, 2))
+    bulk = scb.tl.blend(tissue.cohort(2), tissue.references(), copy=True)
+    found = scb.get.cell_type_expression(bulk, tissue.references(), cell_types=1)
+    assert found.index.tolist() == [("s0", "1"), ("s1", "1")]

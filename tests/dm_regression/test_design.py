@@ -1,8 +1,10 @@
+import re
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+from anndata import AnnData
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from scipy.interpolate import CubicSpline
@@ -249,7 +251,61 @@ def test_warnings(samples):
         study(samples[:17], "~ arm")
     with pytest.warns(scb.DataWarning, match="only one value of 'site' with 'sex=f'"):
         study(samples.assign(site=samples.donor.where(samples.sex == "m", 0)), "~ sex + (1|site)")
-    with pytest.warns(scb.DataWarning, match="numbers as text"):
-        study(samples.astype({"donor": str}), "~ donor")
+    for dtype in [str, "category"]:
+        with pytest.warns(scb.DataWarning, match="'years' holds numbers as text or categories"):
+            study(samples.assign(years=samples["donor"].astype(dtype)), "~ years")
     with warnings.catch_warnings(action="error"):
         study(samples.astype({"dose": str}), "~ dose + arm * sex + (1|donor)")
+
+
+def test_numbered_batches_are_groups_and_not_a_trend(samples):
+    samples["batch"] = samples["passage"] = np.arange(24) // 2 % 4 + 1
+    assert study(samples, "~ sex", adjust="batch").design.factors[1].levels == ["1", "2", "3", "4"]
+    assert [study(samples, formula).design.factors[0].kind for formula in ["passage", "scale(batch)"]] == 2 * [
+        "numeric"
+    ]
+
+
+def test_text_has_the_baseline_that_it_has_after_saving(samples):
+    data = AnnData(obs=samples.assign(day=np.tile(["d10", "d2", "d7"], 8)))
+    before = study(data.obs, "~ day").design.factors[0].levels
+    data.strings_to_categoricals()
+    assert before == study(data.obs, "~ day").design.factors[0].levels == ["d2", "d7", "d10"]
+
+
+def test_a_control_group_that_is_not_the_baseline_is_pointed_out(samples):
+    samples = samples.drop(columns="donor").assign(disease=np.tile(["COPD", "Control", "IPF"], 8))
+    with pytest.warns(scb.DataWarning, match=r"compared with 'COPD'.*C\(disease, 'Control'\)"):
+        study(samples, "~ disease")
+    with warnings.catch_warnings(action="error"):
+        assert study(samples, "~ C(disease, 'Control')").design.factors[0].levels[0] == "Control"
+        study(samples, "~ C(disease, 'COPD')")
+        study(samples, "~ age", adjust="disease")
+        study(samples.astype({"disease": pd.CategoricalDtype(["IPF", "Control", "COPD"])}), "~ disease")
+
+
+@pytest.mark.parametrize(
+    ("columns", "formula", "adjust", "message"),
+    [
+        ({"donor": np.arange(24) % 8}, "~ arm", None, r"only 8 values of 'donor'.*hide effects.*\(1\|donor\)"),
+        ({"Patient ID": np.arange(24) // 2}, "~ arm", None, r"pass for effects.*\(1\|`Patient ID`\)"),
+        ({"mouse": ["m1", "m1", "m2", "m2", *[None] * 20]}, "~ sex", None, "only 22 values of 'mouse'"),
+        ({"batch": np.arange(24) // 4}, "~ arm", None, "'batch'.*pass for effects"),
+        ({"donor": np.arange(24) // 2, "site": np.arange(24) // 4}, "~ arm + (1|donor)", None, "'site'"),
+        ({"batch": np.arange(24) % 4}, "~ arm", None, None),
+        ({"batch": np.arange(24) // 4}, "~ sex", "arm", None),
+        ({"donor": np.arange(24) % 8, "donor_id": np.arange(24) % 8 + 5}, "~ arm + (1|donor)", None, None),
+        ({"donor": np.arange(24) % 8, "person": np.arange(24) % 8}, "~ arm", "C(person)", None),
+        ({"donor": np.arange(24), "disease_ontology_term_id": np.arange(24) // 8}, "~ arm", None, None),
+    ],
+)
+def test_samples_that_share_an_origin_do_not_silently_count_as_independent(samples, columns, formula, adjust, message):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        study(samples.drop(columns="donor").assign(**columns), formula, adjust=adjust)
+    assert [bool(re.search(message or "$^", str(one.message))) for one in caught] == [True] * bool(message)
+
+
+def test_copies_of_a_sample_are_named(counts, samples):
+    counts.loc["s9"] = counts.loc["s2"]
+    with pytest.warns(scb.DataWarning, match="'s9' have exactly the counts of others"):
+        prepare_study(counts, samples, parse_formula("~ arm + (1|donor)"), "robust", {})

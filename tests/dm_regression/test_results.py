@@ -159,7 +159,15 @@ def test_bad_requests(table, sampled, call, error, message):
 
 @pytest.mark.parametrize(
     "options",
-    [{"model": "dm"}, {"n_chains": 0}, {"n_draws": 2.5}, {"rng": -1}, {"tree": NEWICK}, {"key_added": "abundance"}],
+    [
+        {"model": "dm"},
+        {"n_chains": 0},
+        {"n_draws": 2.5},
+        {"rng": -1},
+        {"tree": NEWICK},
+        {"key_added": "abundance"},
+        {"adjust": 3},
+    ],
 )
 def test_bad_options_are_refused_before_sampling(table, sampled, options):
     with pytest.raises((ValueError, TypeError), match=next(iter(options))):

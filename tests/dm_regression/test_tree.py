@@ -62,7 +62,7 @@ def test_levels():
     levels = pd.DataFrame(
         {"top": "all", "coarse": list("XXXYYZ"), "fine": ["p", "p", None, "q", "q", "r"]}, list("abcdef")
     )
-    for source in [levels, levels.iloc[::-1, ::-1], levels.astype("category")]:
+    for source in [levels, levels.iloc[::-1, ::-1], levels.astype("category"), levels.reset_index()]:
         assert nodes(data, source) == {"p": set("ab"), "Y": set("de"), "X": set("abc")}
         assert layers(data) == [["ab", "c", "de", "f"], ["abc", "de", "f"]]
     data.var["coarse"] = levels["coarse"]

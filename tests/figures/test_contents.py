@@ -10,6 +10,7 @@ from matplotlib.colors import to_hex
 from scipy import stats
 
 import sccomp_bayes as scb
+from sccomp_bayes.pl._association import kruskal_wallis, spearman
 
 RED, BLUE = "#b2182b", "#2166ac"
 
@@ -214,6 +215,22 @@ def test_fractions_against_a_phenotype_give_its_statistic(bulk):
     samples.obs["site"] = np.resize(["a", "b", "c"], 40)
     test = stats.kruskal(*(shares.iloc[start::3] for start in range(3)))
     assert f"H = {test.statistic:.2f}" in scb.pl.fractions(samples, against="site", cell_types="B").get_title()
+
+
+@pytest.mark.parametrize("size", [6, 10, 40])
+def test_rank_statistics_with_ties_are_scipys(size):
+    codes = np.arange(size) % 3
+    values = np.random.default_rng(size).integers(0, 5, size) - codes
+    ranks = stats.rankdata(codes), stats.rankdata(values)
+    expected = stats.pearsonr(*ranks, method=stats.PermutationMethod(9999, None, 1) if size < 40 else None)
+    assert spearman(codes, values) == pytest.approx(tuple(expected), abs=0.02 if size == 10 else 1e-12)
+    assert kruskal_wallis(codes, values) == pytest.approx(tuple(stats.kruskal(*(values[k::3] for k in range(3)))))
+
+
+def test_captions_name_the_baseline_of_the_levels_that_are_drawn(cells):
+    for draw in [scb.pl.coef_heatmap, scb.pl.credible_intervals, scb.pl.cladogram]:
+        assert "Baseline: control for disease." in caption(draw(cells, covariates="disease[fibrosis]"))
+        assert "Baseline" not in caption(draw(cells, covariates="age"))
 
 
 def test_few_samples_get_an_exact_p_value(bulk):

@@ -1,17 +1,19 @@
 """What one variable of a formula learns from the fitted samples, and how it turns values into numbers."""
 
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from natsort import natsorted
 
+from .._labels import names_ids, text_index
 from .._limits import check_limit
 from .._messages import listing, warn
 from .formula import TRANSFORMS, Variable
 
 _MISSING_TEXT = ["", "nan", "NaN", "<NA>"]
+_GROUPS = ("donor", "sample", "group")
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ def learn_factor(variable: Variable, values: pd.Series) -> Factor:
     column, numeric = variable.column, pd.api.types.is_numeric_dtype(values)
     if values.nunique() == 1:
         raise ValueError(f"{column!r} is {str(values.iloc[0])!r} in every sample, so it has no effect to estimate.")
-    if variable.basis == "C" or not (numeric or variable.basis or variable.transform):
+    is_plain = not (variable.basis or variable.transform)
+    if variable.basis == "C" or (is_plain and (not numeric or _are_numbered_groups(column, values))):
         return Factor(variable, "levels", _levels(variable, values))
 
     x = _numbers(values, variable)
@@ -105,27 +108,29 @@ def refuse_missing(values: pd.Series) -> None:
 
 def labels(values: pd.Series) -> pd.Series:
     """Values as the text that names a level, so that 1, 1.0 and "1" are one level."""
-    return pd.Series([_label(value) for value in values], values.index, dtype=object)
+    return pd.Series(text_index(values), values.index, dtype=object)
 
 
-def _label(value: Any) -> str:
-    whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value)) if whole else str(value)
+def _are_numbered_groups(column: str, values: pd.Series) -> bool:
+    """Batches 1, 2 and 3 lie on no line. A file's reader makes categories of them too."""
+    if not names_ids(column, *_GROUPS) or not 2 < values.nunique() < len(values):
+        return False
+    return not (values % 1).any()
 
 
 def _levels(variable: Variable, values: pd.Series) -> list[str]:
     column = variable.column
     if not variable.basis and values.dtype.kind in "mM":
         raise ValueError(f"{column!r} holds dates or durations. Convert it to a number, or write C({column}).")
-    mixed = values.dtype == object
-    found = pd.Categorical(labels(values) if mixed else values).remove_unused_categories().categories
-    levels = list(dict.fromkeys(labels(found.to_series())))
+    is_text = values.dtype.kind == "O" and not isinstance(values.dtype, pd.CategoricalDtype)
+    # Text goes in the order that AnnData gives it on saving, so that saving changes no baseline.
+    levels = natsorted(labels(values).unique()) if is_text else list(labels(values.sort_values()).unique())
     if len(levels) == len(values) > 3 and (variable.basis or not _reads_as_number(levels).any()):
         raise ValueError(
             f"{column!r} has a level for each sample ({listing(levels, 3)}), like an id, so no effect of it can be "
             "estimated. Leave it out."
         )
-    if not variable.basis and not all(isinstance(level, Real) for level in found):
+    if not variable.basis and not names_ids(column, *_GROUPS):
         _check_text(column, levels)
     check_limit("design columns", len(levels), f"For donors or batches, write (1|{column}).")
     if variable.argument and variable.argument not in levels:
@@ -146,7 +151,7 @@ def _check_text(column: str, levels: list[str]) -> None:
         words = listing(np.array(levels)[~number])
         raise ValueError(f"{column!r} is text, and mostly numbers apart from {words}. {fix}")
     if number.all() and len(levels) > 5:
-        warn(f"{column!r} holds numbers as text ({listing(levels, 3)}), and gets a level for each. {fix}")
+        warn(f"{column!r} holds numbers as text or categories ({listing(levels, 3)}), and gets a level for each. {fix}")
 
 
 def _numbers(values: pd.Series, variable: Variable) -> np.ndarray:

@@ -4,8 +4,10 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
+from pandas.api.types import is_list_like
 
 from .._limits import check_limit
 
@@ -73,7 +75,7 @@ def term_name(term: Term) -> str:
 
 def parse_formula(formula: str, adjust: str | Sequence[str] | None = None, columns: Collection[str] = ()) -> Formula:
     """Join `formula` and `adjust`. A text that is exactly one of `columns` needs no back-ticks."""
-    extras = [adjust] if isinstance(adjust, str) else [] if adjust is None else list(adjust)
+    extras: list[Any] = [] if adjust is None else list(adjust) if is_list_like(adjust) else [adjust]
     if not all(isinstance(text, str) for text in [formula, *extras]):
         raise TypeError("`formula` must be text such as '~ age + disease', and `adjust` text or a list of texts.")
     parsed = [_parse(text, columns) for text in [formula, *extras]]

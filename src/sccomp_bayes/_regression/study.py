@@ -1,11 +1,13 @@
 """From counts, covariates and a formula to the sampler's problem. Whatever cannot be fitted is refused here."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
+from natsort import natsorted
 
 from .._limits import check_limit
 from .._messages import listing, warn
@@ -13,6 +15,9 @@ from .design import Design
 from .factors import labels, learn_factor, refuse_missing
 from .formula import Formula
 from .problem import Model, Problem
+from .replicates import warn_of_copies, warn_of_no_replicates, warn_of_shared_origins
+
+_CONTROL = re.compile(r"(healthy.?)?(controls?|ctrl)|healthy|normal|untreated|placebo|vehicle|wt|wild.?type", re.I)
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,6 @@ def prepare_study(
     used = with_cells(counts)
     if min(used.shape) < 2:
         raise ValueError(f"A fit needs two samples and two cell types with cells, not {len(used)} and {used.shape[1]}.")
-    covariates = covariates[formula.columns]
 
     variables = formula.variables
     factors = [learn_factor(variable, covariates[variable.column]) for variable in variables]
@@ -61,7 +65,10 @@ def prepare_study(
     if len(empty := counts.columns.difference(used.columns, sort=False)):
         warn(f"Cell types without any cells are left out: {listing(empty)}.")
     _warn_of_few_types(used.shape[1])
-    _warn_of_no_replicates(design, bases, covariates, groups)
+    warn_of_no_replicates(design, bases, covariates, groups)
+    warn_of_shared_origins(design, bases, covariates, groups)
+    warn_of_copies(used)
+    _warn_of_odd_baselines(design, covariates)
     problem = Problem(
         counts=np.array(used, dtype=float, order="C"),
         x=np.array(design.rows(bases), order="C"),
@@ -70,7 +77,7 @@ def prepare_study(
         groups=np.array(list(groups.values()), dtype=np.int64).reshape(len(groups), len(used)),
         report=np.array([effect.weights * effect.scale for effect in design.effects()]),
     )
-    return Study(used, covariates, design, problem)
+    return Study(used, covariates[formula.columns], design, problem)
 
 
 def _refuse_unknown_columns(columns: list[str], covariates: pd.DataFrame, varying: Mapping[str, Sequence[str]]) -> None:
@@ -99,7 +106,7 @@ def _refuse_collinear(design: Design, bases: Mapping[int, np.ndarray]) -> None:
         )
     x = x - x.mean(axis=0)
     x /= np.maximum(np.linalg.norm(x, axis=0), 1e-8)
-    triangle = np.linalg.qr(x, mode="r")
+    triangle = np.asarray(np.linalg.qr(x, mode="r"))
     dependent = np.flatnonzero(np.abs(np.diag(triangle)) < 1e-6)
     if len(dependent):
         k, names = dependent[0], np.repeat(design.term_names, plain.widths)
@@ -142,22 +149,18 @@ def _warn_of_few_types(n_types: int) -> None:
         )
 
 
-def _warn_of_no_replicates(
-    design: Design, bases: Mapping[int, np.ndarray], covariates: pd.DataFrame, groups: Mapping[str, np.ndarray]
-) -> None:
-    units = {"sample": np.arange(len(covariates))} | {f"value of {name!r}": codes for name, codes in groups.items()}
-    for term, adjusted in zip(design.terms, design.adjusted, strict=True):
-        if adjusted or any(design.factors[f].kind == "numeric" for f in term):
+def _warn_of_odd_baselines(design: Design, covariates: pd.DataFrame) -> None:
+    """Of three groups or more, the one that sorts first silently decides which comparisons are listed."""
+    tested = {f for term, adjusted in zip(design.terms, design.adjusted, strict=True) if not adjusted for f in term}
+    for factor in (design.factors[f] for f in sorted(tested)):
+        column, levels = factor.variable.column, factor.levels
+        is_chosen = factor.variable.argument or getattr(covariates[column].dtype, "ordered", False)
+        controls = [level for level in levels if _CONTROL.fullmatch(level)]
+        if is_chosen or len(levels) < 3 or levels not in (sorted(levels), natsorted(levels)):
             continue
-        cells = np.ravel_multi_index([bases[f].argmax(axis=1) for f in term], [design.factors[f].width for f in term])
-        columns = [design.factors[f].variable.column for f in term]
-        for unit, codes in units.items():
-            alone = [cell for cell in np.unique(cells) if np.ptp(codes[cells == cell]) == 0]
-            if alone:
-                examples = covariates[columns].iloc[[np.argmax(cells == cell) for cell in alone]]
-                names = [", ".join(f"{name}={value}" for name, value in row.items()) for _, row in examples.iterrows()]
-                warn(
-                    f"No replicates: there is only one {unit} with {listing(names)}. Without replicates, the "
-                    "variation between samples cannot be estimated for a group, nor told from its effect."
-                )
-                break
+        if controls and levels[0] not in controls:
+            name = column if column.isidentifier() else f"`{column}`"
+            warn(
+                f"The levels of {column!r} are compared with {levels[0]!r}, which sorts first, and not with "
+                f"{controls[0]!r}. Choose the baseline in the formula, as in C({name}, {controls[0]!r})."
+            )

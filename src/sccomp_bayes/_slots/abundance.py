@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -12,18 +13,19 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from .._labels import text_index
 from .._messages import listing, warn
 from .cells import Tally, tally
-from .container import Data, holder_of, read_slot, write_slot
+from .container import Data, holder_of, is_result, read_slot, write_slot
 from .counts import check_size, check_unique, checked_counts
-from .labels import text_index
 from .metadata import indexed_by, joined_ids, merge_covariates, rows_for
-from .obs import category_colors, in_memory, obs_columns, obs_frame
+from .obs import category_colors, in_memory, inherited_columns, obs_column, obs_columns, obs_frame, warn_if_shadowed
 from .tables import annotation_table, pack_table, unpack_table
 
 KEY = "abundance"
 EFFECTIVE_LAYER = "effective_counts"
-_MADE_BY = "tl.cell_abundance, io.read_abundance or tl.blend"
+BLEND_MADE_BY = "tl.blend"
+MADE_BY = f"tl.cell_abundance, io.read_abundance or {BLEND_MADE_BY}"
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,6 @@ class Abundance:
     covariates: pd.DataFrame
     source: Literal["cells", "table", "blend"]
     cell_type_key: str | None = None
-    sample_key: tuple[str, ...] = ()
     colors: dict[str, str] = field(default_factory=dict)
     varying: dict[str, tuple[str, ...]] = field(default_factory=dict)
     var: pd.DataFrame | None = None
@@ -57,6 +58,8 @@ class Counting:
 
     def tally(self, data: Data) -> Tally:
         """Count the cells that `data` has now."""
+        for name in [*self.sample_key, self.cell_type_key]:
+            warn_if_shadowed(data, name)
         return tally(data, self.sample_key, self.cell_type_key, self.min_cells)
 
     def metadata(self, data: Data, given: pd.DataFrame | None = None) -> pd.DataFrame | None:
@@ -70,7 +73,7 @@ class Counting:
         if metadata is None:
             return pd.DataFrame(index=samples)
         if self.metadata_key != self.sample_key:
-            keys, varying = counted.describe(data, self.metadata_key)
+            keys, varying = counted.describe(obs_column(data, name) for name in self.metadata_key)
             for column, mixed in varying.items():
                 raise ValueError(f"`metadata_key` {column!r} has several values within the samples {listing(mixed)}.")
             if (unnamed := keys.isna().any(axis=1)).any():
@@ -87,19 +90,24 @@ class Counting:
         return "`metadata`" if self.metadata_name is None else f"`uns[{self.metadata_name!r}]`"
 
 
-def read_abundance(data: Data, key: str = KEY) -> Abundance:
-    """The table of a prepared object, with its covariates as they are now. Stale or invalid counts are refused."""
-    if holder_of(data, key) is None:
+def read_abundance(data: Data, key: str = KEY, whole: Data | None = None) -> Abundance:
+    """The table of a prepared object, with its covariates as they are now. Stale or invalid counts are refused.
+
+    `whole` is the MuData that `data` is a modality of, whose own `obs` gives further covariates.
+    """
+    holder = holder_of(data, key)
+    if holder is None:
         raise KeyError(
             f"This object has no `uns[{key!r}]`, so it is not known what its samples and cell types are. For cells run "
             "`scb.tl.cell_abundance`, and for bulk samples `scb.tl.blend`. Pass a table of counts, also one that "
             "`anndata.concat` made, through `scb.io.read_abundance`."
         )
-    holder, slot = read_slot(data, key, _MADE_BY)
+    is_blend = is_result(holder.uns[key], BLEND_MADE_BY)
+    slot = {"source": "blend", "blend_key": key} if is_blend else read_slot(holder, key, MADE_BY)[1]
     readers = {"cells": _from_cells, "table": _from_table, "blend": _from_blend}
     if slot.get("source") not in readers:
-        raise ValueError(f"`uns[{key!r}]` was merged from objects of different kinds. Run `{_MADE_BY}` again.")
-    abundance = readers[slot["source"]](holder, slot)
+        raise ValueError(f"`uns[{key!r}]` was merged from objects of different kinds. Run `{MADE_BY}` again.")
+    abundance = readers[slot["source"]](holder, slot, inherited_columns(data if whole is None else whole, holder))
     empty = ~abundance.counts.to_numpy().any(axis=1)
     if empty.any():
         warn(f"Samples without any cells are left out: {listing(abundance.counts.index[empty])}.")
@@ -124,12 +132,12 @@ def write_cell_counts(
         "counts": counts.to_numpy(),
         "metadata": {} if metadata is None else pack_table(metadata),
     }
-    return write_slot(data, mod, key, slot, made_by=_MADE_BY, copy=copy)
+    return write_slot(data, mod, key, slot, made_by=MADE_BY, copy=copy)
 
 
 def mark_blend(target: Data, blend_key: str) -> None:
     """Make the deconvolution in `uns[blend_key]` this object's table."""
-    write_slot(target, None, KEY, {"source": "blend", "blend_key": blend_key}, made_by=_MADE_BY)
+    write_slot(target, None, KEY, {"source": "blend", "blend_key": blend_key}, made_by=MADE_BY)
 
 
 def as_table(abundance: Abundance) -> AnnData:
@@ -143,7 +151,7 @@ def as_table(abundance: Abundance) -> AnnData:
     if is_effective:
         # Whole numbers show that counts were left alone; effective counts need a copy to show it.
         table.layers[EFFECTIVE_LAYER] = values.copy()
-    write_slot(table, None, KEY, {"source": "table", "cell_types": json.dumps(list(counts.columns))}, made_by=_MADE_BY)
+    write_slot(table, None, KEY, {"source": "table", "cell_types": json.dumps(list(counts.columns))}, made_by=MADE_BY)
     return table
 
 
@@ -178,7 +186,7 @@ def _from_uns(data: Data, name: str | None) -> pd.DataFrame | None:
     return in_memory(table)
 
 
-def _from_cells(cells: Data, slot: Mapping[str, Any]) -> Abundance:
+def _from_cells(cells: Data, slot: Mapping[str, Any], inherited: list[pd.Series]) -> Abundance:
     again = "Run `scb.tl.cell_abundance` again."
     if not {"params", "labels", "counts"} <= set(slot):
         raise ValueError(f"The stored counts were merged from several objects. {again}")
@@ -199,34 +207,37 @@ def _from_cells(cells: Data, slot: Mapping[str, Any]) -> Abundance:
     if table is None and slot.get("metadata"):
         table = unpack_table(slot["metadata"])
     metadata = counting.join(cells, counted, table)
-    from_obs, varying = counted.describe(cells, [name for name in obs_columns(cells) if name != counting.cell_type_key])
+    own = (obs_column(cells, name) for name in obs_columns(cells) if name != counting.cell_type_key)
+    from_obs, varying = counted.describe(chain(own, inherited))
     colors = category_colors(cells, counting.cell_type_key)
     return Abundance(
         counted.counts.astype(np.float64),
         merge_covariates(from_obs, metadata),
         "cells",
         counting.cell_type_key,
-        tuple(counting.sample_key),
         {name: colors[name] for name in counted.counts.columns if name in colors},
         {name: samples for name, samples in varying.items() if name not in metadata},
     )
 
 
-def _from_table(table: Data, slot: Mapping[str, Any]) -> Abundance:
+def _from_table(table: Data, slot: Mapping[str, Any], inherited: list[pd.Series]) -> Abundance:
     cell_types = json.loads(slot.get("cell_types", "[]"))
     if table.n_obs and table.obs_names.isin(cell_types).all() and not table.var_names.isin(cell_types).all():
         raise ValueError("This table has its cell types in rows. Transpose it back with `.T`.")
-    return table_contents(table)
+    abundance = table_contents(table)
+    return replace(abundance, covariates=_extended(abundance.covariates, inherited))
 
 
-def _from_blend(bulk: Data, slot: Mapping[str, Any]) -> Abundance:
+def _from_blend(bulk: Data, slot: Mapping[str, Any], inherited: list[pd.Series]) -> Abundance:
     from .blend import effective_counts  # which marks its objects through this module
 
     counts = effective_counts(bulk, slot["blend_key"])
-    counts = pd.DataFrame(counts.to_numpy(np.float64), text_index(counts.index), text_index(counts.columns))
     check_unique(counts.index, "sample", "Call `obs_names_make_unique()`.")
-    covariates = obs_frame(bulk)
-    return Abundance(counts, covariates.set_axis(text_index(covariates.index)).loc[counts.index], "blend")
+    return Abundance(counts, _extended(obs_frame(bulk), inherited).set_axis(counts.index), "blend")
+
+
+def _extended(covariates: pd.DataFrame, columns: list[pd.Series]) -> pd.DataFrame:
+    return pd.concat([covariates, *(column.set_axis(covariates.index) for column in columns)], axis=1)
 
 
 def _dense(matrix: Any) -> np.ndarray:

@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._arguments import check_option
 from .._deconvolution.library import Library
 from .._deconvolution.result import Fits
 from .._deconvolution.sizes import CellSizes
+from .._labels import text_index
 from .._messages import listing
+from .abundance import BLEND_MADE_BY as MADE_BY
 from .abundance import KEY as ABUNDANCE_KEY
+from .abundance import MADE_BY as ABUNDANCE_MADE_BY
 from .abundance import mark_blend
-from .container import Data, check_writable, holder_of, modalities, read_slot, resolve, write_slot
-from .labels import text_index
+from .container import Data, check_writable, holder_of, is_result, modalities, read_slot, resolve, write_slot
 from .references import ReferenceInput, References, read_references
 
 KEY = "blend"
-_MADE_BY = "tl.blend"
 _AGAIN = "Run `scb.tl.blend` again."
 _MEASURES = [field.name for field in fields(Fits) if field.name != "weights"]
 
@@ -42,8 +44,7 @@ class Blend:
 
     def fractions(self, kind: str) -> np.ndarray:
         """Samples × types, of cells or of RNA."""
-        if kind not in ("cell", "rna"):
-            raise ValueError(f"`kind` must be 'cell' or 'rna', not {kind!r}.")
+        check_option("kind", kind, ["cell", "rna"])
         return self.cell_fractions if kind == "cell" else _sum_by_type(self.fits.weights, self.types)
 
     def long_table(self, **further: pd.Index) -> pd.DataFrame:
@@ -67,7 +68,8 @@ class Blend:
 
 def check_blend_writable(data: Data, mod: str | None, key: str, copy: bool) -> None:
     """Refuse a result that could not be stored, or that would replace something of another kind."""
-    check_writable(data, mod, key, copy=copy)
+    check_writable(data, mod, key, MADE_BY, copy)
+    check_writable(data, mod, ABUNDANCE_KEY, ABUNDANCE_MADE_BY, copy)
     target = resolve(data, mod)
     if key == ABUNDANCE_KEY:
         raise ValueError(f"`uns[{key!r}]` says where the object's table comes from. Choose another `key_added`.")
@@ -88,7 +90,7 @@ def write_blend(
     params: dict[str, Any],
     copy: bool,
 ) -> Data | None:
-    """Store a finished deconvolution, and make it the object's samples × cell types table."""
+    """Store a finished deconvolution, and mark the object's samples × cell types table."""
     measures = [np.reshape(getattr(fits, name), (len(fits.weights), -1)) for name in _MEASURES]
     labels = {
         "cell_types": list(library.cell_types),
@@ -104,8 +106,10 @@ def write_blend(
         f"{key}_weights": fits.weights,
         f"{key}_fit": np.column_stack([np.tile(_stamp(slot), (len(cells), 1)), *measures]).astype(np.float64),
     }
-    changed = write_slot(data, mod, key, slot, made_by=_MADE_BY, obsm=obsm, copy=copy)
-    mark_blend(resolve(data if changed is None else changed, mod), key)
+    changed = write_slot(data, mod, key, slot, made_by=MADE_BY, obsm=obsm, copy=copy)
+    target = resolve(data if changed is None else changed, mod)
+    # The table is what `get.fractions` gives by default, so a second result under another key does not displace it.
+    mark_blend(target, KEY if is_result(target.uns.get(KEY), MADE_BY) else key)
     return changed
 
 
@@ -116,7 +120,7 @@ def read_blend(data: Data, key: str = KEY) -> Blend:
             f"`obsm['X_{key}']` has lost its labels in `uns[{key!r}]`. `anndata.concat` keeps them with "
             f"`uns_merge='same'`, for objects that were fitted alike. Otherwise run `scb.tl.blend` again."
         )
-    holder, slot = read_slot(data, key, _MADE_BY)
+    holder, slot = read_slot(data, key, MADE_BY)
     if not {"labels", "genes", "params"} <= set(slot):
         raise ValueError(f"These samples were deconvolved with different references, genes or settings. {_AGAIN}")
     names = [f"X_{key}", f"{key}_weights", f"{key}_fit"]

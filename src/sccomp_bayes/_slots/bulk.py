@@ -10,12 +10,12 @@ import pandas as pd
 
 from .._deconvolution.genes import Genes, Selection
 from .._deconvolution.library import GeneMismatchError, Library, build_library
+from .._labels import text_index
 from .._limits import check_limit
 from .._messages import listing
 from .container import Data
 from .counts import check_unique
 from .expression import gene_names, read_expression
-from .labels import text_index
 from .references import References
 
 

@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from .._labels import text_index
 from .._limits import LIMITS, check_limit
 from .._messages import listing
 from .container import Data
-from .labels import encode, text_index
+from .labels import encode
 from .obs import obs_column
 
 _CELLS_IN_CACHE = 1 << 16
@@ -27,11 +28,11 @@ class Tally:
     _type_codes: np.ndarray
     _row_of_code: np.ndarray
 
-    def describe(self, data: Data, names: Iterable[str]) -> tuple[pd.DataFrame, dict[str, tuple[str, ...]]]:
-        """Those `obs` columns that are constant within samples; and for each other, some samples where it is not."""
+    def describe(self, columns: Iterable[pd.Series]) -> tuple[pd.DataFrame, dict[str, tuple[str, ...]]]:
+        """The cells' `columns` that are constant within samples; for each other, some samples where it is not."""
         constant, varying = {}, {}
-        for name in names:
-            column = obs_column(data, name)
+        for column in columns:
+            name = column.name
             if len(rows := self._varying_rows(column)):
                 varying[name] = tuple(self.counts.index[rows[:5]])
             else:

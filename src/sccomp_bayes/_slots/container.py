@@ -40,21 +40,26 @@ def holder_of(data: Data, key: str) -> Data | None:
     return next(iter(holders.values()), None)
 
 
+def is_result(entry: object, made_by: str) -> bool:
+    """Whether an entry of `uns` was written by the call `made_by`."""
+    return isinstance(entry, Mapping) and entry.get("made_by") == made_by
+
+
 def read_slot(data: Data, key: str, made_by: str) -> tuple[Data, Mapping[str, Any]]:
     """The holder of the result `uns[key]`, and that result. `made_by` names the call that makes it."""
     holder = holder_of(data, key)
     if holder is None:
         raise KeyError(f"There is no `uns[{key!r}]`. Run `{made_by}` first.")
     slot = holder.uns[key]
-    if not isinstance(slot, Mapping) or slot.get("made_by") != made_by:
+    if not is_result(slot, made_by):
         raise ValueError(f"`uns[{key!r}]` is not a result of `{made_by}`. Check `key=`, or run it again.")
     if slot["format_version"] > FORMAT_VERSION:
         raise ValueError(f"`uns[{key!r}]` was written by a later release. Upgrade sccomp-bayes to read it.")
     return holder, slot
 
 
-def check_writable(data: Data, mod: str | None, key: str, *, copy: bool = False) -> None:
-    """Refuse, before any work is done, a result that could not be stored under `key`."""
+def check_writable(data: Data, mod: str | None, key: str, made_by: str, copy: bool) -> None:
+    """Refuse, before any work is done, a result that could not be stored under `key`, or would replace another kind."""
     if not isinstance(key, str) or key in ("", ".", "..") or "/" in key:
         raise ValueError(f"`key_added={key!r}` could not be saved. Choose a name without '/'.")
     if copy and data.isbacked:
@@ -64,6 +69,11 @@ def check_writable(data: Data, mod: str | None, key: str, *, copy: bool = False)
         raise ValueError("A slice of a backed object cannot hold results. Load it with `.to_memory()` first.")
     if data.is_view and not isinstance(data, AnnData) and not copy:
         raise ValueError("A slice of a MuData shares its results with the whole. Call `.copy()` on it first.")
+    if key in target.uns and not is_result(target.uns[key], made_by):
+        raise ValueError(
+            f"`uns[{key!r}]` holds something that `{made_by}` did not write, and that would be lost. Choose another "
+            "`key_added`, or delete it."
+        )
 
 
 def write_slot(
@@ -77,7 +87,7 @@ def write_slot(
     copy: bool = False,
 ) -> Data | None:
     """Store a finished result in one step, and return what a `tl` function returns."""
-    check_writable(data, mod, key, copy=copy)
+    check_writable(data, mod, key, made_by, copy)
     if copy:
         data = data.copy()
     target = resolve(data, mod)

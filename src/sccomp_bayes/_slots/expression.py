@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._labels import as_text
 from .._messages import listing
 from .container import Data, modalities
-from .labels import as_text
 from .obs import in_memory
 
 

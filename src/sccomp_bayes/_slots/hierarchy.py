@@ -10,10 +10,11 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from .._labels import text_index
 from .._messages import listing
 from .abundance import Abundance
 from .container import Data, modalities
-from .labels import encode, text_index
+from .labels import encode
 from .obs import in_memory, obs_column
 
 _CELLS_PER_TYPE = 500

@@ -1,22 +1,10 @@
-"""Names of samples, cell types and genes: always text, and the same text whatever dtype carried them."""
-
-from collections.abc import Iterable
+"""A column of labels as codes."""
 
 import numpy as np
 import pandas as pd
 from natsort import index_natsorted
 
-
-def as_text(value: object) -> str:
-    """The label of a value. A missing value in a column turns its 101 into 101.0, which still names 101."""
-    if isinstance(value, float | np.floating) and value.is_integer():
-        return str(int(value))
-    return value.decode() if isinstance(value, bytes) else str(value)
-
-
-def text_index(values: Iterable[object]) -> pd.Index:
-    """Labels as an unnamed index of Python strings, which every supported anndata saves."""
-    return pd.Index([as_text(value) for value in values], dtype=object)
+from .._labels import text_index
 
 
 def encode(column: pd.Series) -> tuple[np.ndarray, pd.Index]:

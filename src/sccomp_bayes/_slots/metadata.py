@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from .._labels import as_text, text_index
 from .._messages import listing
-from .labels import as_text, text_index
 
 
 def has_row_numbers(table: pd.DataFrame) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._messages import listing
+from .._messages import listing, warn
 from .container import Data, modalities
 from .labels import encode
 
@@ -19,9 +19,7 @@ def in_memory(table: Any) -> pd.DataFrame:
 
 def obs_columns(data: Data) -> list[str]:
     """The names that `obs_column` finds. A column of several modalities is listed as `modality:column` for each."""
-    owned = [(mod, name) for mod, modality in modalities(data).items() for name in modality.obs.columns]
-    pulled = {f"{mod}:{name}" for mod, name in owned}
-    own = [name for name in data.obs.columns if name not in pulled]
+    own, owned = _global_names(data), _modality_names(data)
     owners = Counter(name for _, name in owned)
     shared = [name for name in owners if name not in own and (owners[name] == 1 or _merged(data, name) is not None)]
     return own + shared + [f"{mod}:{name}" for mod, name in owned if name not in shared]
@@ -45,6 +43,31 @@ def obs_column(data: Data, name: str) -> pd.Series:
     return column.rename(name)
 
 
+def column_for(whole: Data, part: Data, name: str) -> pd.Series:
+    """A column for the rows of `part`: its own, or else from the rest of the MuData `whole`."""
+    if part is whole or name in obs_columns(part):
+        return obs_column(part, name)
+    return _on_rows(obs_column(whole, name), part)
+
+
+def inherited_columns(whole: Data, part: Data) -> list[pd.Series]:
+    """The columns of a MuData's own `obs` that its modality `part` lacks, for that modality's rows."""
+    if part is whole:
+        return []
+    return [_on_rows(obs_column(whole, name), part) for name in _global_names(whole) if name not in part.obs.columns]
+
+
+def warn_if_shadowed(data: Data, name: str) -> None:
+    """A MuData's own column goes first, but it may be a copy from before a modality's cells were relabelled."""
+    for mod, modality in modalities(data).items():
+        is_in_both = name in data.obs.columns and name in modality.obs.columns
+        if is_in_both and _disagree(_own_column(data, name), _on_rows(_own_column(modality, name), data)):
+            warn(
+                f"The MuData's own `obs[{name!r}]` is used, and differs from that of {mod!r}. To use that one, count "
+                f"the cells by '{mod}:{name}'."
+            )
+
+
 def obs_frame(data: Data) -> pd.DataFrame:
     """Every column of `obs_columns`. For an AnnData this is its own `obs`, so do not change it."""
     if not modalities(data):
@@ -61,6 +84,15 @@ def category_colors(data: Data, name: str) -> dict[str, str]:
             if colors.ndim == 1 and len(colors) >= len(labels):
                 return dict(zip(labels, map(str, colors), strict=False))
     return {}
+
+
+def _modality_names(data: Data) -> list[tuple[str, str]]:
+    return [(mod, name) for mod, modality in modalities(data).items() for name in modality.obs.columns]
+
+
+def _global_names(data: Data) -> list[str]:
+    pulled = {f"{mod}:{name}" for mod, name in _modality_names(data)}
+    return [name for name in data.obs.columns if name not in pulled]
 
 
 def _owners(data: Data, name: str) -> list[tuple[Data, str]]:
@@ -82,10 +114,10 @@ def _own_column(owner: Data, name: str) -> pd.Series:
 
 def _merged(data: Data, name: str) -> pd.Series | None:
     """The column over all that hold it, or None if two of them disagree on a row."""
-    merged, *others = (_aligned(data, owner, own_name) for owner, own_name in _owners(data, name))
+    columns = [(owner, _own_column(owner, own_name)) for owner, own_name in _owners(data, name)]
+    merged, *others = (column if owner is data else _on_rows(column, data) for owner, column in columns)
     for other in others:
-        both = (merged.notna() & other.notna()).to_numpy()
-        if (merged[both].to_numpy(object) != other[both].to_numpy(object)).any():
+        if _disagree(merged, other):
             return None
         if (merged.isna() & other.notna()).any():
             same_dtype = merged.dtype == other.dtype
@@ -93,10 +125,14 @@ def _merged(data: Data, name: str) -> pd.Series | None:
     return merged
 
 
-def _aligned(data: Data, owner: Data, name: str) -> pd.Series:
-    column = _own_column(owner, name)
-    if owner is data or column.index.equals(data.obs_names):
-        return column
-    if not column.index.is_unique:
-        raise ValueError(f"The modality that holds {name!r} repeats cell names. Call `obs_names_make_unique()` first.")
-    return column.reindex(data.obs_names)
+def _disagree(left: pd.Series, right: pd.Series) -> bool:
+    both = (left.notna() & right.notna()).to_numpy()
+    return bool((left[both].to_numpy(object) != right[both].to_numpy(object)).any())
+
+
+def _on_rows(column: pd.Series, data: Data) -> pd.Series:
+    if not column.index.equals(data.obs_names):
+        if not column.index.is_unique:
+            raise ValueError(f"The `obs` that holds {column.name!r} repeats names. Call `obs_names_make_unique()`.")
+        return column.reindex(data.obs_names)
+    return column

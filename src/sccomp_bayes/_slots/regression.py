@@ -12,6 +12,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from .._labels import text_index
 from .._messages import DataWarning, listing
 from .._regression.design import Design
 from .._regression.forecast import Forecast
@@ -21,8 +22,7 @@ from .._regression.sparse_draws import SparseDraws
 from .._regression.study import with_cells
 from .._regression.tree import Tree
 from .abundance import Abundance, read_abundance
-from .container import Data, holder_of, read_slot, resolve, write_slot
-from .labels import text_index
+from .container import Data, holder_of, is_result, read_slot, resolve, write_slot
 from .tables import pack_table, unpack_table
 from .tree import KEY as TREE_KEY
 from .tree import pack_tree, read_tree, unpack_tree
@@ -71,7 +71,7 @@ def read_fit(data: Data, mod: str | None, key: str, *, with_tree: bool = False) 
         node_effects=unpack_table(slot["node_effects"]) if "tree" in slot else None,
         **{name: unpack_table(slot[name]) for name in _TABLES},
     )
-    if change := _change_since(fit, holder):
+    if change := _change_since(fit, holder, data):
         raise ValueError(
             f"`uns[{key!r}]` is not a fit of this object as it is now. {change} Run `{MADE_BY}` again. To read the "
             f"earlier fit all the same, set it apart: `anndata.AnnData(uns={{{key!r}: data.uns[{key!r}]}})`."
@@ -84,7 +84,7 @@ def tree_in(data: Data, mod: str | None, key: str | None) -> Tree:
     target, name = resolve(data, mod), key or KEY
     holder = holder_of(target, name)
     slot = {} if holder is None else holder.uns[name]
-    is_fit = isinstance(slot, Mapping) and slot.get("made_by") == MADE_BY
+    is_fit = is_result(slot, MADE_BY)
     if is_fit and "tree" in slot:
         # An outdated fit that was not asked for must not hide a tree of the present cell types.
         with suppress(*([] if key else [ValueError])):
@@ -92,14 +92,14 @@ def tree_in(data: Data, mod: str | None, key: str | None) -> Tree:
     return read_tree(target, TREE_KEY if is_fit or key is None else key)
 
 
-def _change_since(fit: Fit, holder: Data) -> str:
+def _change_since(fit: Fit, holder: Data, whole: Data) -> str:
     """How the holder's samples differ from the fitted ones, order aside. A fit set apart has none to differ from."""
     key = fit.params["abundance_key"]
     if holder_of(holder, key) is None:
         return ""
     try:
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # the fit has given them
-            now = read_abundance(holder, key)
+            now = read_abundance(holder, key, whole)
     except ValueError as error:
         return str(error)
     return _difference(fit, now)

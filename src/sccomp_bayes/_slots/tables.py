@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._labels import as_text, text_index
 from .._messages import listing, warn
-from .labels import encode, text_index
+from .labels import encode
 
 
 def pack_table(frame: pd.DataFrame) -> dict[str, Any]:
@@ -71,7 +72,7 @@ def _unpack(layout: Mapping[str, Any], arrays: Mapping[str, Any]) -> pd.Index:
 
 
 def _jsonable(value: object) -> object:
-    return value.item() if isinstance(value, np.number | np.bool_) else str(value)
+    return value.item() if isinstance(value, np.number | np.bool_) else as_text(value)
 
 
 def annotation_table(frame: pd.DataFrame) -> pd.DataFrame:

@@ -14,7 +14,8 @@ def abundance(data: Data, *, key: str = "abundance", mod: str | None = None) -> 
     data
         Counted cells, a count table, or deconvolved bulk samples.
     key
-        The `key_added` of :func:`~sccomp_bayes.tl.cell_abundance`.
+        The `key_added` of :func:`~sccomp_bayes.tl.cell_abundance`, or of one of several runs of
+        :func:`~sccomp_bayes.tl.blend`.
     mod
         The modality of a MuData to read.
 
@@ -32,4 +33,4 @@ def abundance(data: Data, *, key: str = "abundance", mod: str | None = None) -> 
     >>> list(scb.get.abundance(adata).obs)
     ['patient', 'age', 'sex', 'disease']
     """
-    return as_table(read_abundance(resolve(data, mod), key))
+    return as_table(read_abundance(resolve(data, mod), key, data))

@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from .._labels import text_index
 from .._messages import listing, warn
 from .._slots.container import Data
 from .._slots.counts import check_unique
-from .._slots.labels import text_index
 from ._fractions import KEY, fractions
 
 
@@ -60,7 +60,7 @@ def concordance(
     error = found - truth
     table = pd.DataFrame(
         {
-            "ccc": 2 * covariance / (spreads[0] + spreads[1] + error.mean() ** 2),
+            "ccc": 2 * covariance / (sum(spreads) + error.mean() ** 2).where(sum(spreads) > 0),
             "pearson": covariance / np.sqrt(spreads[0] * spreads[1]).where(lambda scale: scale > 0),
             "mae": error.abs().mean(),
             "rmse": np.sqrt((error**2).mean()),

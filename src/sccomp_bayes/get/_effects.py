@@ -95,6 +95,9 @@ def node_effects(data: Data, *, fdr: float = 0.05, key: str = "dm_regression", m
     `few_groups`
         Whether they all have only two or three groups, so that the data cannot say which of those moved.
 
+    A node's `log2_fold_change` is that of its proportion in a *typical* sample, one that lies on the fitted line. A
+    cell type's is that of its mean over samples, so the two can differ where samples scatter widely.
+
     Examples
     --------
     >>> import sccomp_bayes as scb

@@ -9,14 +9,13 @@ import pandas as pd
 from .._deconvolution.expression import split_by_type
 from .._deconvolution.result import checksums
 from .._deconvolution.samples import sample_batches
+from .._labels import text_index
+from .._limits import check_limit
 from .._messages import listing
 from .._slots.blend import KEY, read_blend
 from .._slots.bulk import match_bulk
 from .._slots.container import Data, resolve
-from .._slots.labels import text_index
 from .._slots.references import ReferenceInput
-
-_MOST_VALUES = 500_000_000  # 4 GB
 
 
 def cell_type_expression(
@@ -73,11 +72,7 @@ def cell_type_expression(
     names = text_index(bulk.gene_names)
     columns = _positions(genes, names, "genes in use")
     shape = (len(blend.samples), len(types), len(columns))
-    if (size := math.prod(shape)) > _MOST_VALUES:
-        raise ValueError(
-            f"{size:,} values are more than the limit of {_MOST_VALUES:,}. Choose `cell_types` or `genes`, or slice "
-            "the samples."
-        )
+    check_limit("expression values", math.prod(shape), "Choose `cell_types` or `genes`, or slice the samples.")
 
     expression, places, start = np.empty(shape), np.argsort(bulk.rows), 0
     for values, _ in sample_batches(bulk.matrix, bulk.samples, bulk.select, 64):
@@ -96,7 +91,7 @@ def cell_type_expression(
 def _positions(chosen: str | Iterable[str] | None, labels: pd.Index, what: str) -> np.ndarray:
     if chosen is None:
         return np.arange(len(labels))
-    wanted = text_index([chosen] if isinstance(chosen, str) else chosen)
+    wanted = text_index(chosen if pd.api.types.is_list_like(chosen) else [chosen])
     positions = labels.get_indexer(wanted)
     if (positions < 0).any():
         raise KeyError(f"{listing(wanted[positions < 0])} are not among the {what}, which are {listing(labels)}.")

@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from .._labels import text_index
 from .._slots.blend import KEY, read_blend
 from .._slots.container import Data, resolve
-from .._slots.labels import text_index
 
 
 def fractions(

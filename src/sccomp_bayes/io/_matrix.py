@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from .._labels import as_text, names_ids, text_index
 from .._messages import listing, warn
 from .._slots.counts import refuse_entries
-from .._slots.labels import as_text, text_index
 from .._slots.metadata import has_row_numbers, joined_ids
 from ._numbers import MISSING, decimal_mark, is_number, parse_numbers
-from ._sheet import Sheet, Source, names_ids, read_sheet
+from ._sheet import ID_KINDS, Sheet, Source, read_sheet
 
 _BLANK_CORNERS = ("", "#", "X", "index", "Unnamed: 0")  # what pandas and R call a column that had no name
 _FEATURE_COUNTS = ["Chr", "Start", "End", "Strand", "Length"]
@@ -56,7 +56,7 @@ def _is_text(column: pd.Series) -> bool:
 def _labelled_frame(frame: pd.DataFrame, row: str) -> pd.DataFrame:
     if frame.shape[1] > 1 and frame.index.name is None and frame.index.dtype.kind == "i":
         first = frame.iloc[:, 0]
-        if names_ids(first.name, row) or (has_row_numbers(frame) and _is_text(first)):
+        if _names_rows(first.name, row) or (has_row_numbers(frame) and _is_text(first)):
             frame = frame.iloc[:, 1:].set_axis(pd.Index(first))
     if frame.index.nlevels == 1 and frame.index.hasnans:
         raise ValueError(
@@ -72,12 +72,12 @@ def _labelled_sheet(sheet: Sheet, row: str) -> pd.DataFrame:
     cells = sheet.cells
     if cells.shape[1] > 2 and _numbers_its_rows(cells, row):
         cells = cells.iloc[:, 1:]
-    named = [place for place, name in enumerate(cells.columns) if names_ids(name, row)]
+    named = [place for place, name in enumerate(cells.columns) if _names_rows(name, row)]
     named = [place for place in named if not all(is_number(as_text(cell)) for cell in cells.iloc[:, place])]
-    if named and cells.columns[0] and not names_ids(cells.columns[0], row) and all(map(is_number, cells.iloc[:, 0])):
+    if named and cells.columns[0] and not _names_rows(cells.columns[0], row) and all(map(is_number, cells.iloc[:, 0])):
         cells = cells.iloc[:, [named[0], *np.delete(np.arange(cells.shape[1]), named[0])]]
     corner, names, labels = cells.columns[0], cells.columns[1:], text_index(cells.iloc[:, 0])
-    if corner not in _BLANK_CORNERS and not names_ids(corner, row):
+    if corner not in _BLANK_CORNERS and not _names_rows(corner, row):
         if all(map(is_number, names)) and list(names) != [str(number) for number in range(len(names))]:
             raise ValueError(
                 f"{sheet.name} seems to have no header: it starts with {listing(cells.columns)}. Add one; if these "
@@ -106,7 +106,7 @@ def _numbers_its_rows(cells: pd.DataFrame, row: str) -> bool:
         return False
     if min(map(int, first)) > 1 or max(map(int, first)) > 10 * len(first):  # ids that are numbers, such as Entrez's
         return False
-    return names_ids(second.name, row) or (_is_text(second) and second.is_unique)
+    return _names_rows(second.name, row) or (_is_text(second) and second.is_unique)
 
 
 def _numbers(cells: pd.DataFrame, name: str, separator: str, decimal: str | None) -> pd.DataFrame:
@@ -127,3 +127,7 @@ def _numbers(cells: pd.DataFrame, name: str, separator: str, decimal: str | None
     refuse_entries(written, is_wrong[codes], f"{name} has text", fix)
     values[:, ~is_parsed] = found[codes]
     return pd.DataFrame(values, cells.index, cells.columns, copy=False)
+
+
+def _names_rows(header: object, row: str) -> bool:
+    return names_ids(header, *ID_KINDS[row])

@@ -6,11 +6,11 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
+from .._labels import names_ids, text_index
 from .._messages import listing, warn
-from .._slots.labels import text_index
 from .._slots.metadata import has_row_numbers, joined_ids, rows_for
 from ._numbers import MISSING, decimal_mark, is_number, parse_numbers
-from ._sheet import Sheet, Source, names_ids, read_sheet
+from ._sheet import ID_KINDS, Sheet, Source, read_sheet
 
 _UNKNOWN = re.compile(r"unknown|unk|missing|none|na|n\.a\.?|n/a|not (available|reported|known|recorded)|[-–—?.]+", re.I)
 
@@ -47,7 +47,7 @@ def _by_id(table: pd.DataFrame, samples: pd.Index, may_number_rows: bool) -> pd.
     columns = [text_index(column) for _, column in table.items()]
     # Numbers are ids only under a name that says so: ages can match by chance.
     matches = [
-        samples.isin(ids).sum() * (names_ids(name, "sample") or not all(map(is_number, ids)))
+        samples.isin(ids).sum() * (names_ids(name, *ID_KINDS["sample"]) or not all(map(is_number, ids)))
         for name, ids in zip(table.columns, columns, strict=True)
     ]
     if max(matches, default=0) < max(n_own, 1):
@@ -89,7 +89,8 @@ def _typed(column: pd.Series, sheet: Sheet) -> pd.Series:
     texts = [text for text in column.unique() if text not in MISSING]
     numbers = [text for text in texts if is_number(text)]
     words = [text for text in texts if not is_number(text)]
-    is_id = names_ids(column.name, "sample", "group") or any(re.fullmatch(r"0\d+|\d{16,}", text) for text in numbers)
+    is_code = any(re.fullmatch(r"0\d+|\d{16,}", text) for text in numbers)
+    is_id = is_code or names_ids(column.name, *ID_KINDS["sample"], "group")
 
     if numbers and not is_id and all(map(_UNKNOWN.fullmatch, words)) and (not words or len(numbers) > 2):
         if words:

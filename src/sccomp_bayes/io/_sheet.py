@@ -4,7 +4,6 @@ import bz2
 import csv
 import gzip
 import lzma
-import re
 import warnings
 import zipfile
 from collections import Counter
@@ -20,18 +19,14 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from .._labels import as_text, names_ids
 from .._messages import listing
-from .._slots.labels import as_text
 from ._numbers import MISSING, is_number, proven_marks
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 _OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _HEAD_LINES, _HEAD_CELLS = 60, 50
-_ID_WORDS = {
-    "sample": "sample|patient|donor|subject|individual|participant|mouse|animal|specimen|barcode|library|ident",
-    "gene": "gene|symbol|entrez|entrezgene|ensembl|feature|probe|transcript",
-    "group": "batch|replicate|lane|plate|pool|site|centre|center|family|litter|cage",
-}
+ID_KINDS = {"sample": ("any", "donor", "sample"), "gene": ("any", "gene")}
 
 
 @dataclass(frozen=True)
@@ -42,14 +37,6 @@ class Sheet:
     cells: pd.DataFrame
     separator: str
     decimal: str | None
-
-
-def names_ids(header: object, *kinds: str) -> bool:
-    """Whether a header says that its column holds ids: "PatientID" and "mouse no." do, "n_samples" does not."""
-    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", str(header))).lower()
-    nouns = "|".join(["id", "name", *(_ID_WORDS[kind] for kind in kinds)])
-    pattern = rf"(?!(n|num|is|has) |.* (per|of) )(.* )?({nouns})(s|id| no| nr| number| code)?"
-    return re.fullmatch(pattern, words) is not None
 
 
 def read_sheet(
@@ -219,7 +206,8 @@ def _header(rows: list[list[str]], ids: Collection[str], path: Path) -> tuple[in
             return True
         if sizes[at] == 1 and first and places[below] > places[at] + 1:
             return True
-        header_below = names_ids(first_below, "sample", "gene") and not names_ids(first, "sample", "gene")
+        kinds = (*ID_KINDS["sample"], "gene")
+        header_below = names_ids(first_below, *kinds) and not names_ids(first, *kinds)
         return (sizes[at] < sizes[below] or first.startswith("#") or header_below) and not is_data(below)
 
     for at, place in enumerate(places[:-1]):

@@ -34,12 +34,6 @@ def choose(argument: str, wanted: Names, available: Iterable[str]) -> list[str]:
     return chosen
 
 
-def check_option(argument: str, value: str, options: Sequence[str]) -> None:
-    """Refuse a `value` that is none of the `options`."""
-    if value not in options:
-        raise ValueError(f"`{argument}` must be one of {listing(options)}, not {value!r}.")
-
-
 def most_abundant(shares: pd.DataFrame, wanted: Names, most: int) -> list[str]:
     """The cell types in `wanted`; by default the `most` abundant ones, in the table's order."""
     if wanted is not None:

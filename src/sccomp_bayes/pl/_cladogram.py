@@ -16,8 +16,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from .. import get
-from ._calls import detached, verdict
-from ._choices import Data, Names, check_option, choose
+from .._arguments import check_option
+from ._calls import baselines, detached, verdict
+from ._choices import Data, Names, choose
 from ._colors import DOWN, GREY, UP
 from ._layout import PAGE, Sheet, balanced, inches, legend, strip, title
 from ._text import LINE, SIZE, font, width
@@ -42,8 +43,8 @@ def cladogram(
     Parameters
     ----------
     data
-        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted, and that has a tree. Nodes are marked if it
-        was fitted with `tree=True`.
+        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted, and that has a tree from
+        :func:`~sccomp_bayes.tl.cell_type_tree`. Nodes are marked if it was fitted with `tree=True`.
     covariates
         The covariates that get a panel, named as in :func:`~sccomp_bayes.get.effects`; by default, all.
     layout
@@ -60,7 +61,8 @@ def cladogram(
     Returns
     -------
     The axes if `covariates` is one name or `ax` is given, and otherwise the figure. Selected nodes carry a letter,
-    which the legend explains. Branch lengths mean nothing.
+    which the legend explains. Colour is the sign of `coef`, not of the fold change in proportion. Branch lengths
+    mean nothing.
 
     Examples
     --------
@@ -99,7 +101,8 @@ def cladogram(
         for name, few_groups in lettered[["name", "few_groups"]].to_numpy()
     ]
     legend(sheet.corner, entries)
-    caption = verdict(table["selected"].sum(), about, "In colour") + " Size: posterior inclusion probability (PPI)."
+    caption = verdict(table["selected"].sum(), about, "In colour") + baselines(names, about)
+    caption += " Size: posterior inclusion probability (PPI)."
     if not about["tree"]:
         caption += " Nodes were not tested."
     if lettered["few_groups"].any():

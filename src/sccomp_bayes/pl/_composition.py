@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from .. import get
-from ._choices import Data, Names, as_groups, check_option, choose, is_continuous
+from .._arguments import check_option
+from ._choices import Data, Names, as_groups, choose, is_continuous
 from ._colors import Palette, checked_palette, group_colors, type_colors
 from ._layout import Sheet, legend
 from ._marks import boxes

@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from .. import get
+from .._arguments import check_option
 from .._messages import DataWarning
 from ..get._concordance import paired
-from ._choices import Data, check_option
+from ._choices import Data
 from ._colors import GREY, INK, Palette, type_colors
 from ._fractions import WHOLES
 from ._layout import Sheet, legend, title

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from .. import get
-from ._calls import EFFECT, covariate_labels, detached, verdict
+from ._calls import EFFECT, baselines, covariate_labels, detached, verdict
 from ._choices import Data, Names, choose
 from ._colors import INK, PALE
 from ._layout import Sheet, color_key, inches, margin_panel
@@ -177,4 +177,4 @@ def _heatmap(
         side.set(xlim=(0, 1.03 * nodes["height"].max() or 1), ylim=ax.get_ylim())
     extend = ["neither", "min", "max", "both"][int(values.min() < vmin) + 2 * int(values.max() > vmax)]
     color_key(ax, mesh, meaning, right=0 if nodes is None else _TREE_WIDTH, extend=extend)
-    return sheet.finish(verdict(selected.sum(), table.attrs, "Dots"), single=True)
+    return sheet.finish(verdict(selected.sum(), table.attrs, "Dots") + baselines(labels, table.attrs), single=True)

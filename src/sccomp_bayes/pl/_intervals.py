@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from .. import get
-from ._calls import EFFECT, covariate_labels, detached, verdict
+from ._calls import EFFECT, baselines, covariate_labels, detached, verdict
 from ._choices import Data, Names, choose
 from ._colors import DOWN, GREY, INK, UP
 from ._layout import Sheet
@@ -81,7 +81,7 @@ def credible_intervals(
     names = table["node" if nodes else "cell_type"]
     groups = choose("covariates", covariates, table["covariate"])
     table = table[table["covariate"].isin(groups) & names.isin(choose("cell_types", cell_types, names))]
-    caption = [verdict(table["selected"].sum(), about, "In colour")]
+    caption = [verdict(table["selected"].sum(), about, "In colour") + baselines(groups, about)]
     if selected_only and cell_types is None:
         if table["selected"].any():
             table = table[table["selected"]]

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Patch
 
 from .. import get
+from .._arguments import check_count
 from ..get._annotations import bulk_annotation
 from ._choices import MOST_PANELS, Data, Names, as_groups, is_continuous, most_abundant
 from ._colors import PALE, Palette, group_colors
@@ -66,8 +66,7 @@ def reference_weights(
     >>> bulk = scb.tl.blend(scb.datasets.simulated_bulk(), references, copy=True)
     >>> ax = scb.pl.reference_weights(bulk, ["disease", "age"], cell_types="NK")
     """
-    if not isinstance(n_references, Integral) or n_references < 1:
-        raise ValueError(f"`n_references` must be a whole number of at least 1, not {n_references!r}.")
+    check_count("n_references", n_references, 1)
     shares, table = get.fractions(data, mod=mod, key=key), get.reference_weights(data, mod=mod, key=key)
     names = most_abundant(shares, cell_types, MOST_PANELS)
     weights, available = (table[name].to_numpy().reshape(*shares.shape, -1) for name in ["weight", "available"])

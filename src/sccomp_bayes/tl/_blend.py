@@ -1,12 +1,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from .._arguments import check_count, check_option, seed_sequence
 from .._compute.tasks import Workers
 from .._deconvolution import sizes as size_step
 from .._deconvolution.estimate import Model
@@ -15,10 +15,10 @@ from .._deconvolution.published import Published
 from .._deconvolution.robust import Robust
 from .._deconvolution.run import fit_samples
 from .._deconvolution.samples import sample_batches
+from .._labels import as_text
 from .._slots.blend import KEY, check_blend_writable, write_blend
 from .._slots.bulk import match_bulk
 from .._slots.container import Data, resolve
-from .._slots.labels import as_text
 from .._slots.references import ReferenceInput, read_references
 
 _VALUES_A_BATCH = 10_000_000  # samples × profiles × genes: some tens of milliseconds
@@ -104,7 +104,7 @@ def blend(
     `uns["blend"]`
         The labels of those columns, the genes in use, and the parameters.
     `uns["abundance"]`
-        Marks these fractions as the object's samples × cell types table.
+        Marks the object's samples × cell types table: the result under the default key if there is one, else this one.
 
     Examples
     --------
@@ -118,7 +118,7 @@ def blend(
     target, workers = resolve(data, mod), Workers(n_jobs, executor)
     _check_options(model, method, priors, n_draws, n_warmup)
     check_blend_writable(data, mod, key_added, copy)
-    seed = int(np.random.default_rng(rng).integers(2**63))
+    seed = int(np.random.default_rng(seed_sequence(rng)).integers(2**63))
     given = read_references(references, gene_key)
     bulk = match_bulk(target, given, layer, use_raw, gene_key)
     library = bulk.library
@@ -144,17 +144,14 @@ def blend(
 
 
 def _check_options(model: str, method: str, priors: object, n_draws: int, n_warmup: int) -> None:
-    if model not in ("robust", "published"):
-        raise ValueError(f"`model` must be 'robust' or 'published', not {model!r}.")
-    if method not in ("map", "em", "gibbs"):
-        raise ValueError(f"`method` must be 'map', 'em' or 'gibbs', not {method!r}.")
+    check_option("model", model, ["robust", "published"])
+    check_option("method", method, ["map", "em", "gibbs"])
     if model == "robust" and method != "map":
         raise ValueError(f"`method={method!r}` is an algorithm of the paper's model. Add `model='published'`.")
     if priors is not None and method == "map":
         raise ValueError("`priors` need `model='published'` with `method='em'` or `method='gibbs'`.")
-    for name, value, least in [("n_draws", n_draws, 1), ("n_warmup", n_warmup, 0)]:
-        if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-            raise ValueError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
+    check_count("n_draws", n_draws, 1)
+    check_count("n_warmup", n_warmup, 0)
 
 
 def _by_label(mapping: Any, name: str) -> dict[str, Any] | None:
@@ -162,7 +159,7 @@ def _by_label(mapping: Any, name: str) -> dict[str, Any] | None:
     if mapping is None:
         return None
     if not isinstance(mapping, Mapping | pd.Series):
-        raise TypeError(f"`{name}` must be a mapping, not a {type(mapping).__name__}.")
+        raise TypeError(f"`{name}` must be a mapping or a Series, not a {type(mapping).__name__}.")
     return {
         as_text(key): _by_label(value, name) if isinstance(value, Mapping | pd.Series) else value
         for key, value in mapping.items()

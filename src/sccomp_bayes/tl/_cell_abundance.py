@@ -1,16 +1,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Literal
 
 import pandas as pd
 
+from .._arguments import check_count
 from .._messages import listing, warn
-from .._slots.abundance import Counting, write_cell_counts
+from .._slots.abundance import MADE_BY, Counting, write_cell_counts
 from .._slots.container import Data, check_writable, holder_of, resolve
 from .._slots.metadata import merge_covariates
-from .._slots.obs import obs_columns
+from .._slots.obs import obs_column, obs_columns
 
 _MISSING_AS_TEXT = ("", "nan", "<NA>", "None")  # what `astype(str)` and `fillna("")` leave
 
@@ -70,14 +70,13 @@ def cell_abundance(
     (36, 10)
     """
     cells = resolve(data, mod)
-    check_writable(data, mod, key_added, copy=copy)
+    check_writable(data, mod, key_added, MADE_BY, copy)
     sample_keys = _names(sample_key, "sample_key")
     if not isinstance(cell_type_key, str):
         raise TypeError(f"`cell_type_key` must be the name of an `obs` column, not a {type(cell_type_key).__name__}.")
     if cell_type_key in sample_keys:
         raise ValueError(f"{cell_type_key!r} cannot name both the samples and the cell types.")
-    if not isinstance(min_cells, Integral) or min_cells < 0:
-        raise ValueError(f"`min_cells` must be a whole number of cells, not {min_cells!r}.")
+    check_count("min_cells", min_cells, 0)
     counting = Counting(
         sample_keys,
         cell_type_key,
@@ -96,7 +95,8 @@ def cell_abundance(
         raise ValueError("`metadata_key` is given, but there is no table to join. Pass it as `metadata=`.")
     joined = counting.join(cells, counted, table)
     # Called for its refusal of a column on which `obs` and the metadata disagree.
-    merge_covariates(counted.describe(cells, [name for name in obs_columns(cells) if name in joined])[0], joined)
+    in_both = [obs_column(cells, name) for name in obs_columns(cells) if name in joined]
+    merge_covariates(counted.describe(in_both)[0], joined)
 
     if counted.n_unlabelled:
         warn(f"{counted.n_unlabelled:,} of {cells.n_obs:,} cells lack a label in {keys}, and are not counted.")

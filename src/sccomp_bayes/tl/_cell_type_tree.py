@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._labels import text_index
 from .._regression import tree_sources
 from .._regression.study import with_cells
 from .._regression.tree import tree_over
 from .._slots.abundance import Abundance, read_abundance
 from .._slots.container import Data, check_writable, holder_of, resolve
 from .._slots.hierarchy import annotation_levels, expression_linkage
-from .._slots.tree import write_tree
+from .._slots.tree import MADE_BY, write_tree
 
 
 def cell_type_tree(
@@ -38,7 +39,7 @@ def cell_type_tree(
         A list of columns
             Annotation levels from coarse to fine: of `obs` for cells, of `var` for a count table.
         A DataFrame or Series
-            The same levels, indexed by cell type.
+            The same levels, with the cell types as the index or as a column.
         A SciPy linkage
             Leaf `i` is column `i` of :func:`~sccomp_bayes.get.abundance`.
         Newick text
@@ -69,14 +70,19 @@ def cell_type_tree(
     {'leaf': 10, 'node': 3, 'root': 1}
     """
     target = resolve(data, mod)
-    check_writable(data, mod, key_added, copy=copy)
-    if key_added == abundance_key:
-        raise ValueError(f"`key_added={key_added!r}` would overwrite the counts. Choose another name.")
+    check_writable(data, mod, key_added, MADE_BY, copy)
     abundance = read_abundance(target, abundance_key)
     if (n_types := with_cells(abundance.counts).shape[1]) < 2:
         raise ValueError(f"A tree needs two cell types with cells, not {n_types}.")
     kind, (leaves, clades) = _read(source, holder_of(target, abundance_key), abundance)
     return write_tree(data, mod, key_added, tree_over(abundance.counts, leaves, clades), kind, copy)
+
+
+def _by_cell_type(table: pd.DataFrame, cell_types: list[str]) -> pd.DataFrame:
+    """`table` with its index, unless a column names more of the cell types."""
+    choices = [table.index, *(column for _, column in table.items())]
+    best = int(np.argmax([len(set(text_index(labels)) & set(cell_types)) for labels in choices]))
+    return table.set_index(table.columns[best - 1]) if best else table
 
 
 def _read(source: Any, holder: Data, abundance: Abundance) -> tuple[str, tree_sources.Outline]:
@@ -89,7 +95,7 @@ def _read(source: Any, holder: Data, abundance: Abundance) -> tuple[str, tree_so
         if source.lstrip().startswith(("(", "[")):
             return "newick", tree_sources.from_newick(source, cell_types)
     elif isinstance(source, pd.DataFrame | pd.Series):
-        return "table", tree_sources.from_levels(pd.DataFrame(source))
+        return "table", tree_sources.from_levels(_by_cell_type(pd.DataFrame(source), cell_types))
     elif np.ndim(source) == 2:
         return "linkage", tree_sources.from_linkage(source, cell_types)
     elif np.ndim(source) == 1 and all(isinstance(column, str) for column in source):

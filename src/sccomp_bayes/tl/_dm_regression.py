@@ -1,11 +1,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
 
+from .._arguments import check_count, check_option, seed_sequence
 from .._compute.tasks import Workers
 from .._regression.analysis import analyse
 from .._regression.formula import parse_formula
@@ -14,7 +14,7 @@ from .._regression.study import prepare_study
 from .._regression.tree import Tree, tree_over
 from .._slots.abundance import Abundance, read_abundance
 from .._slots.container import Data, check_writable, resolve
-from .._slots.regression import write_fit
+from .._slots.regression import MADE_BY, write_fit
 from .._slots.tree import read_tree
 
 
@@ -45,7 +45,8 @@ def dm_regression(
         Counted cells, a count table, or deconvolved bulk samples.
     formula
         The covariates, such as `"~ age + sex * disease + (1|donor)"`. The transforms are `log`, `log2`, `log10`,
-        `log1p`, `sqrt`, `scale`, `C`, `poly` and `ns`. Nothing in it is run as code.
+        `log1p`, `sqrt`, `scale`, `C`, `poly` and `ns`. Nothing in it is run as code. Levels are compared with the
+        first, or with the one named as in `C(disease, "control")`. Samples that share a donor need `(1|donor)`.
     model
         `"robust"` allows for noisy and correlated cell types and outlying samples. `"published"` is the
         Dirichlet-multinomial model of Guo et al., which has no random intercepts.
@@ -66,7 +67,8 @@ def dm_regression(
     executor
         A :class:`concurrent.futures.Executor` or a Dask `Client` to run chains and layers on.
     abundance_key
-        The `key_added` of :func:`~sccomp_bayes.tl.cell_abundance`.
+        The `key_added` of :func:`~sccomp_bayes.tl.cell_abundance`, or of one of several runs of
+        :func:`~sccomp_bayes.tl.blend`.
     tree_key
         The `key_added` of :func:`~sccomp_bayes.tl.cell_type_tree`.
     key_added
@@ -94,19 +96,16 @@ def dm_regression(
     ['age', 'disease[fibrosis]']
     """
     target = resolve(data, mod)
-    check_writable(data, mod, key_added, copy=copy)
-    if key_added in (abundance_key, tree_key):
-        raise ValueError(f"`key_added={key_added!r}` would overwrite what the fit is made from. Choose another name.")
-    if model not in ("robust", "published"):
-        raise ValueError(f"`model` must be 'robust' or 'published', not {model!r}.")
+    check_writable(data, mod, key_added, MADE_BY, copy)
+    check_option("model", model, ["robust", "published"])
     if not isinstance(tree, bool | np.bool_):
         raise TypeError("`tree` must be True or False. Store the tree itself with `tl.cell_type_tree` first.")
-    _check_count("n_chains", n_chains, 1)
+    check_count("n_chains", n_chains, 1)
     if n_draws is not None:
-        _check_count("n_draws", n_draws, 4)
-    resolved, seed, workers = resolve_priors(model, priors), _seed(rng), Workers(n_jobs, executor)
+        check_count("n_draws", n_draws, 4)
+    resolved, seed, workers = resolve_priors(model, priors), seed_sequence(rng), Workers(n_jobs, executor)
 
-    abundance = read_abundance(target, abundance_key)
+    abundance = read_abundance(target, abundance_key, data)
     terms = parse_formula(formula, adjust, abundance.covariates.columns)
     fitted_tree = _tree_to_fit(read_tree(target, tree_key), abundance) if tree else None
     study = prepare_study(abundance.counts, abundance.covariates, terms, model, abundance.varying)
@@ -128,21 +127,6 @@ def dm_regression(
         params=params,
     )
     return write_fit(data, mod, key_added, fit, copy)
-
-
-def _check_count(name: str, value: Any, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-        raise ValueError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
-
-
-def _seed(rng: Any) -> np.random.SeedSequence:
-    if isinstance(rng, np.random.SeedSequence):  # spawning would change the user's own
-        return np.random.SeedSequence(rng.entropy, spawn_key=rng.spawn_key, pool_size=rng.pool_size)
-    if isinstance(rng, np.random.Generator):
-        return np.random.SeedSequence(int.from_bytes(rng.bytes(16)))
-    if rng is not None and not (isinstance(rng, Integral) and int(rng) >= 0):
-        raise ValueError(f"`rng` must be None, a whole number from 0 up, a SeedSequence or a Generator, not {rng!r}.")
-    return np.random.SeedSequence(rng if rng is None else int(rng))
 
 
 def _tree_to_fit(stored: Tree, abundance: Abundance) -> Tree:

@@ -1,18 +1,18 @@
 from __future__ import annotations
 
-from numbers import Integral
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._arguments import check_count
 from .._deconvolution.pooling import pool_cells
+from .._labels import text_index
 from .._limits import check_limit
 from .._messages import listing, warn
 from .._slots.container import Data, resolve
 from .._slots.expression import read_expression
-from .._slots.labels import encode, text_index
-from .._slots.obs import obs_column, obs_columns
+from .._slots.labels import encode
+from .._slots.obs import column_for
 from .._slots.tables import annotation_table
 
 
@@ -64,14 +64,13 @@ def reference_profiles(
     >>> list(references.obs.columns)
     ['cell_type', 'reference', 'n_cells', 'cell_size']
     """
-    if isinstance(min_cells, bool) or not isinstance(min_cells, Integral) or min_cells < 1:
-        raise ValueError(f"`min_cells` must be a whole number of at least 1, not {min_cells!r}.")
+    check_count("min_cells", min_cells, 1)
     expression = read_expression(resolve(data, mod), layer, use_raw)
     cells = expression.owner
-    types, type_labels = _labels(data, cells, cell_type_key)
+    types, type_labels = encode(column_for(data, cells, cell_type_key))
     references, reference_labels = np.zeros_like(types), text_index(["reference"])
     if reference_key is not None:
-        references, reference_labels = _labels(data, cells, reference_key)
+        references, reference_labels = encode(column_for(data, cells, reference_key))
 
     labelled = (types >= 0) & (references >= 0)
     pairs = np.where(labelled, types.astype(np.int64) * len(reference_labels) + references, -1)
@@ -108,11 +107,3 @@ def reference_profiles(
         index=text_index(type_labels[types] + "|" + reference_labels[references]),
     )
     return AnnData(sums, obs=obs, var=annotation_table(expression.var))
-
-
-def _labels(data: Data, cells: AnnData, key: str) -> tuple[np.ndarray, pd.Index]:
-    """The code of each of `cells`, from their own `obs` or else from the rest of their MuData."""
-    if data is cells or key in obs_columns(cells):
-        return encode(obs_column(cells, key))
-    column = obs_column(data, key)
-    return encode(column if column.index.equals(cells.obs_names) else column.reindex(cells.obs_names))

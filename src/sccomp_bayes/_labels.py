@@ -1,0 +1,35 @@
+"""Names of samples, cell types and genes: always text, and the same text whatever dtype carried them."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+_ID_WORDS = {
+    "any": "id|name",
+    "donor": "patient|donor|subject|individual|participant|mouse|animal",
+    "sample": "sample|specimen|barcode|library|ident",
+    "group": "batch|replicate|lane|plate|pool|site|centre|center|family|litter|cage",
+    "gene": "gene|symbol|entrez|entrezgene|ensembl|feature|probe|transcript",
+}
+
+
+def as_text(value: object) -> str:
+    """The label of a value. A missing value in a column turns its 101 into 101.0, which still names 101."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def text_index(values: Iterable[object]) -> pd.Index:
+    """Labels as an unnamed index of Python strings, which every supported anndata saves."""
+    return pd.Index([as_text(value) for value in values], dtype=object)
+
+
+def names_ids(header: object, *kinds: str) -> bool:
+    """Whether a header says that its column holds ids of `kinds`: "PatientID" and "mouse no." do, "n_samples" not."""
+    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", str(header))).lower()
+    nouns = "|".join(_ID_WORDS[kind] for kind in kinds)
+    pattern = rf"(?!(n|num|is|has) |.* (per|of) )(.* )?({nouns})(s| ?id| no| nr| number| code| name)?"
+    return re.fullmatch(pattern, words) is not None
