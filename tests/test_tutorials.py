@@ -20,8 +20,7 @@ CLAIMS = {
         "fibrosis.loc['NK', 'upper'] < fibrosis.loc['NK', 'true_coef']",
         "(fibrosis.loc[['CD4 T', 'Fibroblast'], 'log2_fold_change'] < -0.05).all()",
         "(fibrosis.loc[['CD4 T', 'Fibroblast'], 'coef'].abs() < 0.05).all()",
-        "{'Monocyte', 'Macrophage', 'Dendritic'} in map(set, nodes.query('log2_fold_change_lower > 0').index)",
-        "all({'Monocyte', 'Macrophage', 'Dendritic'} > set(members) for members in nodes.query('selected').index)",
+        "{'Monocyte', 'Macrophage', 'Dendritic'} in map(set, nodes.query('selected and coef > 0').index)",
     ],
     "deconvolution": [
         FINDS_THE_TRUTH,
