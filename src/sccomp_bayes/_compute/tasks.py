@@ -59,7 +59,7 @@ class Workers:
         self._unfinished: set[Any] = set()
         self._shared: list[Any] = []
         self._cleanup = ExitStack()
-        self._cleanup.enter_context(_blas.single_threaded())
+        self._cleanup.enter_context(single_threaded_blas())
         self._pool = self._executor
         if self._pool is None:
             self._pool = self._cleanup.enter_context(ThreadPoolExecutor(self.n_jobs, "sccomp_bayes"))
@@ -125,7 +125,7 @@ class Workers:
 def _run(stop: threading.Event | None, function: Callable[..., Result], *arguments: Any) -> Result:
     _thread.stop = stop
     try:
-        with _blas.single_threaded():
+        with single_threaded_blas():
             return function(*arguments)
     finally:
         _thread.stop = None
@@ -189,4 +189,4 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-_blas = _Blas()
+single_threaded_blas = _Blas().single_threaded

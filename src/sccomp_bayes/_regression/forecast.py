@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from .._compute.tasks import single_threaded_blas
 from .design import Comparison
 from .problem import Posterior
 from .sparse_draws import SparseDraws
@@ -38,9 +39,10 @@ class Forecast:
         """Rows × P × draws: the mean of `softmax(prediction + noise)` over the noise."""
         coef, noise = self.coef.dense(), _relative(self.noise)
         result = np.empty((len(rows), *self.intercept.shape[::-1]), np.float32)
-        for row, out in zip(rows.astype(np.float32), result, strict=True):
-            abundance = _relative(self.intercept + row @ coef)
-            out[:] = (abundance * (np.reciprocal(abundance @ noise.T) @ noise)).T / len(noise)
+        with single_threaded_blas():  # on a busy machine, threads spend far longer waiting than these products take
+            for row, out in zip(rows.astype(np.float32), result, strict=True):
+                abundance = _relative(self.intercept + row @ coef)
+                out[:] = (abundance * (np.reciprocal(abundance @ noise.T) @ noise)).T / len(noise)
         return result
 
     def expected_proportions(self, rows: np.ndarray) -> np.ndarray:
