@@ -289,6 +289,7 @@ def test_a_control_group_that_is_not_the_baseline_is_pointed_out(samples):
     [
         ({"donor": np.arange(24) % 8}, "~ arm", None, r"only 8 values of 'donor'.*hide effects.*\(1\|donor\)"),
         ({"Patient ID": np.arange(24) // 2}, "~ arm", None, r"pass for effects.*\(1\|`Patient ID`\)"),
+        ({"donor": np.r_[8:12, 8:12, 0:8, 0:8]}, "~ arm", None, "pass for effects"),
         ({"mouse": ["m1", "m1", "m2", "m2", *[None] * 20]}, "~ sex", None, "only 22 values of 'mouse'"),
         ({"batch": np.arange(24) // 4}, "~ arm", None, "'batch'.*pass for effects"),
         ({"donor": np.arange(24) // 2, "site": np.arange(24) // 4}, "~ arm + (1|donor)", None, "'site'"),

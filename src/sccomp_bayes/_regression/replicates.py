@@ -44,8 +44,8 @@ def warn_of_shared_origins(
 
     Repeated donors always matter. A batch is named only if it goes with a tested covariate, as most studies have some.
     """
-    plain = replace(design, model="published")
-    tested = plain.rows(bases)[:, ~plain.forced]
+    every_level = replace(design, model="robust")  # the baseline may be the one level that has donors of its own
+    tested = every_level.rows(bases)[:, ~every_level.forced]
     held = [term[0] for term, adjusted in zip(design.terms, design.adjusted, strict=True) if adjusted]
     fixed = [bases[f].argmax(axis=1) for f in held if design.factors[f].kind != "numeric"]
     covered = list(groups.values())
@@ -63,9 +63,9 @@ def warn_of_shared_origins(
             covered.append(codes)
             name = column if column.isidentifier() else f"`{column}`"
             risk = (
-                "A tested covariate goes with it, so differences between its groups will pass for effects"
+                "A tested covariate goes with it, so differences between its groups can pass for effects"
                 if is_confounded
-                else "Differences between its groups will hide effects"
+                else "Differences between its groups can hide effects"
             )
             fix = f"Add (1|{name}) to the formula" + (", under the default model" * (design.model == "published"))
             warn(
