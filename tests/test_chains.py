@@ -116,3 +116,17 @@ def test_the_prior_on_inclusion_reaches_the_sampler(model):
         for share in [0.02, 0.45]
     )
     assert high[1:].mean() > 4 * low[1:].mean()
+
+
+def test_predictions_with_few_donors_match_the_data_whatever_the_seed():
+    counts, samples = study(n_samples=16, noise=0.1)
+    donor = np.arange(16) // 2
+    counts = (counts * np.random.default_rng(0).lognormal(0, 0.7, (8, 9))[donor]).round()
+    data = scb.io.read_abundance(counts, samples.assign(donor=donor))
+    means = []
+    for seed in range(4):
+        scb.tl.dm_regression(data, "~ x + (1|donor)", rng=seed)
+        means.append(scb.get.predict(data).groupby("cell_type", observed=True)[["proportion", "observed"]].mean())
+    logs = np.log([mean["proportion"] for mean in means])
+    assert logs.std(axis=0).mean() < 0.025
+    np.testing.assert_allclose(np.exp(logs.mean(axis=0)), means[0]["observed"], rtol=0.12)

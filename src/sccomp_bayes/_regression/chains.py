@@ -80,14 +80,18 @@ def _extend(chain: Chain, n_draws: int, thin: int, cost: int) -> tuple[Chain, np
     return chain, np.concatenate(draws)
 
 
-def _repeat_study(chain: Chain, n_repeats: int, n_noise_rows: int) -> tuple[Replicates, np.ndarray]:
-    """Simulated repeats, and some samples' deviations, from the sweeps that follow the kept draws."""
-    repeats = []
-    for _ in range(n_repeats):
+def _repeat_study(chain: Chain, n_repeats: int, samples: np.ndarray) -> tuple[Replicates, np.ndarray]:
+    """Simulated repeats, and the deviations of `samples`, from the sweeps that follow the kept draws."""
+    repeats, deviations, centres = [], [], []
+    for some in np.array_split(samples, n_repeats):
         checkpoint()
         chain.sample(1, 1)
         repeats.append(Replicates.draw(chain.counts, chain.prediction(), chain.new_samples(), chain.rng))
-    return Replicates.join(repeats), chain.rng.permutation(chain.deviations())[:n_noise_rows]
+        # A sweep's mean deviation mirrors its own intercept, so only its average over the sweeps may stay.
+        everyone = chain.deviations()
+        centres.append(everyone.mean(axis=0))
+        deviations.append(everyone[some] - centres[-1])
+    return Replicates.join(repeats), np.concatenate(deviations) + np.mean(centres, axis=0)
 
 
 def _judge(problem: Problem, draws: np.ndarray, judged: np.ndarray) -> tuple[Convergence, np.ndarray]:
@@ -152,12 +156,15 @@ def run_chains(
     )
     if not checks:
         return posterior
-    shares = [math.ceil(total / settings.n_chains) for total in (_REPLICATES, _NOISE_ROWS)]
-    repeats, noise = zip(*run(_repeat_study, [(chain, *shares) for chain in chains]), strict=True)
-    replicates = Replicates.join(list(repeats))
+    n_samples, n_repeats = len(problem.counts), math.ceil(_REPLICATES / len(chains))
+    n_rows = min(n_samples * max(_NOISE_ROWS // (2 * n_samples), 1), _NOISE_ROWS)  # each sample equally often
+    samples = np.arange(n_rows) * n_samples // n_rows
+    tasks = [(chain, n_repeats, samples[number :: len(chains)]) for number, chain in enumerate(chains)]
+    repeats, noise = zip(*run(_repeat_study, tasks), strict=True)
+    replicates, rows = Replicates.join(list(repeats)), np.concatenate(noise)
     return replace(
         posterior,
-        noise=np.concatenate(noise),
+        noise=rows if rows.any() else posterior.noise,
         type_check=check_types(problem.counts, replicates),
         sample_check=check_samples(replicates),
     )

@@ -12,7 +12,6 @@ from .sparse_draws import SparseDraws
 from .summary import mean_and_interval
 
 DRAWS = 400
-NOISE_ROWS = 256
 _BATCH = 16
 _FLOOR = -40  # log shares are cut here, so that a product of two stays a normal float32
 
@@ -32,8 +31,7 @@ class Forecast:
         """Thin `posterior` evenly over its chains."""
         shape = posterior.intercept.shape[:2]
         kept = np.unravel_index(_evenly(shape[0] * shape[1], DRAWS), shape)
-        noise = posterior.noise[_evenly(len(posterior.noise), min(len(posterior.noise), NOISE_ROWS))]
-        return cls(posterior.intercept[kept], SparseDraws.of(posterior.coef[kept]), noise.astype(np.float32))
+        return cls(posterior.intercept[kept], SparseDraws.of(posterior.coef[kept]), posterior.noise.astype(np.float32))
 
     def proportions(self, rows: np.ndarray) -> np.ndarray:
         """Rows × P × draws: the mean of `softmax(prediction + noise)` over the noise."""

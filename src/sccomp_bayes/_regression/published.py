@@ -76,4 +76,4 @@ class PublishedChain:
 
     def deviations(self) -> np.ndarray:
         """What expected proportions average over: nothing, as the prediction is the Dirichlet's mean."""
-        return np.zeros((1, len(self.state.coef)))
+        return np.zeros(self.counts.shape)
