@@ -8,7 +8,7 @@ from anndata import AnnData
 from scipy import sparse
 from scipy.special import softmax
 
-from .._slots.labels import text_index
+from .._labels import text_index
 from .._slots.tables import annotation_table
 
 _TYPES = pd.DataFrame(
