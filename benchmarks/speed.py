@@ -1,6 +1,8 @@
 """Processor time and peak memory of every public call, on synthetic studies that nothing was tuned to.
 
-python benchmarks/speed.py [calls] [start] [kernels] [large] [--peers PYTHON --data FOLDER]
+Only `cohorts` and the peers use real data: the regression paper's, downloaded or in `SCCOMP_BAYES_DATA`.
+
+python benchmarks/speed.py [calls] [start] [kernels] [large] [cohorts] [--peers PYTHON --data FOLDER]
 """
 
 import argparse
@@ -145,7 +147,23 @@ data = scb.io.read_abundance(counts, samples)
     print("2,000 samples, 100 types, 10 covariates:", in_new_process(setup, work))
 
 
-PARTS = {"calls": calls, "start": start, "kernels": kernel_limits.main, "large": large}
+def cohorts() -> None:
+    for load in [scb.datasets.pulmonary_fibrosis, scb.datasets.covid19, scb.datasets.lung_cancer]:
+        data = load()
+        for model in ["published", "robust"]:
+            fit = partial(scb.tl.dm_regression, data, "~" + "+".join(data.obs), model=model)
+            with warnings.catch_warnings(action="ignore"):
+                fit(n_draws=4)  # loads the kernels
+            processor, wall = time.process_time(), time.perf_counter()
+            fit()
+            processor, wall = time.process_time() - processor, time.perf_counter() - wall
+            rates = (scb.get.effects(data)["ess"].agg(["min", "median"]) / processor).round().to_dict()
+            print(
+                f"{load.__name__}, {model}: {processor:.1f} s, {wall:.1f} s elapsed, effective draws a second {rates}"
+            )
+
+
+PARTS = {"calls": calls, "start": start, "kernels": kernel_limits.main, "large": large, "cohorts": cohorts}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -78,13 +78,13 @@ def planted_run(folder: Path, size: int, kept: float, model: str, rng: np.random
 
 def planted(cohorts: Path, model: str, runs: int, fold: float) -> None:
     rows = [
-        {"cohort": name, **planted_run(cohorts / name, size, kept, model, np.random.default_rng([number, run]))}
+        {"cohort": name, **planted_run(cohorts / name, size, 1 / fold, model, np.random.default_rng([number, run]))}
         for number, (name, size) in enumerate(PLANTED.items())
         for run in range(runs)
-        for kept in [1 / fold, 1]
     ]
     table = pd.DataFrame(rows).set_index("cohort").astype(float)
-    print(pd.concat([table.groupby("cohort").mean(), table.mean().to_frame("all").T]).round(2).to_string())
+    means = pd.concat([table.groupby("cohort").mean(), table.mean().to_frame("all").T])
+    print(f"{fold:g}-fold\n{means.round(2).to_string()}", flush=True)
 
 
 if __name__ == "__main__":
@@ -93,12 +93,13 @@ if __name__ == "__main__":
     folder = os.environ.get("SCCOMP_BAYES_DATA")
     parser.add_argument("--data", type=Path, default=folder, required=folder is None)
     parser.add_argument("--model", default="robust")
-    parser.add_argument("--runs", type=int, default=30, help="for each cohort, with and without an effect")
-    parser.add_argument("--fold", type=float, default=3, help="by which the lineage is thinned")
+    parser.add_argument("--runs", type=int, default=12, help="for each cohort and fold")
+    parser.add_argument("--folds", type=float, nargs="+", default=[1, 3, 6], help="by which the lineage is thinned")
     args = parser.parse_args()
     warnings.simplefilter("ignore", scb.DataWarning)
     logging.getLogger("sccomp_bayes").setLevel(logging.ERROR)
     if args.part == "cost":
         cost(args.data / "composition", args.model)
     else:
-        planted(args.data / "composition", args.model, args.runs, args.fold)
+        for fold in args.folds:
+            planted(args.data / "composition", args.model, args.runs, fold)
