@@ -144,21 +144,21 @@ def test_nothing_drifts(model, n_studies):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("model", "file", "right", "wrong"),
+    ("case", "file", "right", "wrong"),
     [
-        ("published", "published.py", "+ fit[j] + back)", "+ fit[j] + 0.9 * back)"),
-        ("robust", "latent.py", "rng.random() < math.exp(total)\n", "rng.random() < math.exp(0.3 * total)\n"),
-        ("robust", "latent.py", "- n_samples * steps[j]", "- (n_samples - 1) * steps[j]"),
-        ("robust", "columns.py", "fit - step * (n + offset", "fit - step * (offset"),
-        ("random-intercepts", "groups.py", "(n_groups + offset", "(n_groups - 1 + offset"),
+        ("published-20000", "published.py", "+ fit[j] + back)", "+ fit[j] + 0.9 * back)"),
+        ("robust-quick", "latent.py", "rng.random() < math.exp(total)\n", "rng.random() < math.exp(0.3 * total)\n"),
+        ("robust-quick", "latent.py", "- n_samples * steps[j]", "- (n_samples - 1) * steps[j]"),
+        ("robust-quick", "columns.py", "fit - step * (n + offset", "fit - step * (offset"),
+        ("random-intercepts-quick", "groups.py", "(n_groups + offset", "(n_groups - 1 + offset"),
     ],
 )
-def test_a_broken_acceptance_ratio_is_caught(tmp_path, model, file, right, wrong):
+def test_a_broken_acceptance_ratio_is_caught(tmp_path, case, file, right, wrong):
     package = tmp_path / "sccomp_bayes"
     shutil.copytree(Path(sccomp_bayes.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
     kernel = package / "_regression" / "kernels" / file
     assert kernel.read_text().count(right) == 1
     kernel.write_text(kernel.read_text().replace(right, wrong))
-    command = [sys.executable, "-m", "pytest", f"{__file__}::test_nothing_drifts[{model}-quick]"]
+    command = [sys.executable, "-m", "pytest", "-m", "", f"{__file__}::test_nothing_drifts[{case}]"]
     run = subprocess.run(command, env={**os.environ, "PYTHONPATH": str(tmp_path)}, capture_output=True, text=True)
     assert "Left contains" in run.stdout, run.stdout
