@@ -76,7 +76,11 @@ def test_blas_has_one_thread_inside_and_its_own_number_after():
 
 
 @pytest.mark.parametrize("interrupted", [False, True])
-def test_a_failure_or_ctrl_c_leaves_no_thread(interrupted):
+def test_a_failure_or_ctrl_c_leaves_no_thread(interrupted, request):
+    # A process that was started in the background ignores Ctrl-C.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     def first():
         time.sleep(0.05)
         if not interrupted:
