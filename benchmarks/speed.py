@@ -108,12 +108,16 @@ def calls() -> None:
 
 
 def in_new_process(setup: str, work: str, **environment: str) -> str:
-    """Processor and elapsed time of `work`, with the process's peak memory before and after it."""
+    """Processor and elapsed time of `work`, with the process's peak memory before and after it.
+
+    That needs Linux, as `getrusage` would count the parent's peak too.
+    """
     script = f"""
-import resource, time, warnings
+import time, warnings
 warnings.simplefilter("ignore", UserWarning)
 {setup}
-def now(): return time.process_time(), time.perf_counter(), resource.getrusage(0).ru_maxrss / 1000
+def peak(): return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1000
+def now(): return time.process_time(), time.perf_counter(), peak()
 a = now(); {work}; b = now()
 print(f"{{b[0] - a[0]:.2f}} s, {{b[1] - a[1]:.2f}} s elapsed, peak from {{a[2]:.0f}} to {{b[2]:.0f}} MB")
 """
