@@ -28,7 +28,7 @@ SCENARIOS = {
     "many": "two fifths of the types change",
     "subtle": "changes of 1.4- to 2.8-fold",
     "depth": "one group has a tenth of the cells",
-    "noisier": "a third of the samples, one group, has extra noise",
+    "noisier": "the smaller group, a third of the samples, has extra noise",
     "dominant": "the most abundant type changes",
     "continuous": "a normal covariate, with the effect per two SDs",
     "repeated": "several samples a donor, and groups of donors",
