@@ -10,7 +10,7 @@ from .._compute.tasks import Workers
 from .._messages import ConvergenceWarning, listing, logger, warn
 from . import sampling
 from .diagnostics import shortfall
-from .layers import DIAGNOSTICS, Layer, LayerProblems
+from .layers import DIAGNOSTICS, Layer, LayerProblems, stacked
 from .priors import Priors
 from .results import Fit, describe_nodes, effects_table
 from .study import Study
@@ -49,8 +49,7 @@ def analyse(
             # The flat fit's units are numbered like the counts' columns, the layers' like the tree's nodes.
             units = problems.units[number] if number else np.arange(len(cell_types))
             layers.append(Layer.of(posterior, units, judged[number] > 0))
-            diagnostics.append(np.array([getattr(posterior.convergence, name) for name in DIAGNOSTICS]))
-            diagnostics[-1] = diagnostics[-1][..., layers[-1].columns]
+            diagnostics.append(stacked(posterior.convergence)[..., layers[-1].columns])
             reached.append(bool(posterior.convergence.reached))
         effects = effects_table(layers[:1], comparisons, model, cell_types.to_frame(name="cell_type"), diagnostics)
         nodes = None

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._compute.tasks import checkpoint
 from .diagnostics import diagnose, shortfall
+from .forecast import evenly
 from .predictive import Replicates, check_samples, check_types
 from .priors import Priors, PublishedPriors
 from .problem import Convergence, Posterior, Problem
@@ -158,7 +159,7 @@ def run_chains(
         return posterior
     n_samples, n_repeats = len(problem.counts), math.ceil(_REPLICATES / len(chains))
     n_rows = min(n_samples * max(_NOISE_ROWS // (2 * n_samples), 1), _NOISE_ROWS)  # each sample equally often
-    samples = np.arange(n_rows) * n_samples // n_rows
+    samples = evenly(n_samples, n_rows)
     tasks = [(chain, n_repeats, samples[number :: len(chains)]) for number, chain in enumerate(chains)]
     repeats, noise = zip(*run(_repeat_study, tasks), strict=True)
     replicates, rows = Replicates.join(list(repeats)), np.concatenate(noise)

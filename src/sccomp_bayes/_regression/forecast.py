@@ -30,7 +30,7 @@ class Forecast:
     def of(cls, posterior: Posterior) -> Self:
         """Thin `posterior` evenly over its chains."""
         shape = posterior.intercept.shape[:2]
-        kept = np.unravel_index(_evenly(shape[0] * shape[1], DRAWS), shape)
+        kept = np.unravel_index(evenly(shape[0] * shape[1], DRAWS), shape)
         return cls(posterior.intercept[kept], SparseDraws.of(posterior.coef[kept]), posterior.noise.astype(np.float32))
 
     def proportions(self, rows: np.ndarray) -> np.ndarray:
@@ -54,7 +54,8 @@ class Forecast:
         return np.tensordot(comparison.signs, np.log2(self.proportions(comparison.rows), dtype=float), 1)
 
 
-def _evenly(total: int, size: int) -> np.ndarray:
+def evenly(total: int, size: int) -> np.ndarray:
+    """`size` positions spread over `total`, which repeat if there are more of them."""
     return np.arange(size) * total // size
 
 

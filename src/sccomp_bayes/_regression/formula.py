@@ -73,6 +73,11 @@ def term_name(term: Term) -> str:
     return ":".join(variable.name for variable in term)
 
 
+def quoted(column: str) -> str:
+    """A column as a formula must spell it."""
+    return column if column.isidentifier() else f"`{column}`"
+
+
 def parse_formula(formula: str, adjust: str | Sequence[str] | None = None, columns: Collection[str] = ()) -> Formula:
     """Join `formula` and `adjust`. A text that is exactly one of `columns` needs no back-ticks."""
     extras: list[Any] = [] if adjust is None else list(adjust) if is_list_like(adjust) else [adjust]

@@ -13,12 +13,17 @@ import numpy as np
 from .design import Comparison
 from .diagnostics import diagnose
 from .forecast import Forecast
-from .problem import Posterior, Problem
+from .problem import Convergence, Posterior, Problem
 from .sparse_draws import SparseDraws
 from .summary import SUMMARY, mean_and_interval, summarise
 
 FOLD_CHANGE = ("log2_fold_change", "log2_fold_change_lower", "log2_fold_change_upper")
 DIAGNOSTICS = ("r_hat", "ess", "ppi_error")
+
+
+def stacked(convergence: Convergence) -> np.ndarray:
+    """`DIAGNOSTICS` × effects × cell types."""
+    return np.array([getattr(convergence, name) for name in DIAGNOSTICS])
 
 
 class LayerProblems(Sequence[Problem]):
@@ -94,11 +99,7 @@ def pool(
     shares, pooled = defaultdict(list), {}
     for number, layer in enumerate(layers):
         draws = layer.draws(weights)
-        if diagnostics is None:
-            found = diagnose(draws.transpose(2, 3, 1, 0))
-            checks = np.array([getattr(found, name) for name in DIAGNOSTICS])
-        else:
-            checks = diagnostics[number]
+        checks = stacked(diagnose(draws.transpose(2, 3, 1, 0))) if diagnostics is None else diagnostics[number]
         folds = np.stack([layer.forecast.log2_fold_change(one)[layer.columns] for one in comparisons], axis=1)
         for k, unit in enumerate(layer.units):
             present = [effect[effect != 0] for effect in draws[k]]

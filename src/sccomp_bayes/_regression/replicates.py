@@ -10,6 +10,7 @@ from .._labels import names_ids
 from .._messages import listing, warn
 from .design import Design
 from .factors import labels
+from .formula import quoted
 
 _CONFOUNDED = 0.5  # of a tested column's variance lies between groups, beyond what chance puts there
 _LEAST_CELLS, _LEAST_TYPES = 200, 5  # with fewer, two samples can have the same counts by chance
@@ -61,13 +62,14 @@ def warn_of_shared_origins(
         is_confounded = _share_between(tested, codes).max() > _CONFOUNDED
         if is_confounded or (names_ids(column, "donor") and n_groups > 2):
             covered.append(codes)
-            name = column if column.isidentifier() else f"`{column}`"
             risk = (
                 "A tested covariate goes with it, so differences between its groups can pass for effects"
                 if is_confounded
                 else "Differences between its groups can hide effects"
             )
-            fix = f"Add (1|{name}) to the formula" + (", under the default model" * (design.model == "published"))
+            fix = f"Add (1|{quoted(column)}) to the formula" + (
+                ", under the default model" * (design.model == "published")
+            )
             warn(
                 f"The {len(codes):,} samples have only {n_groups:,} values of {column!r}, but count as independent. "
                 f"{risk}. {fix}."

@@ -13,7 +13,7 @@ from .._limits import check_limit
 from .._messages import listing, warn
 from .design import Design
 from .factors import labels, learn_factor, refuse_missing
-from .formula import Formula
+from .formula import Formula, quoted
 from .problem import Model, Problem
 from .replicates import warn_of_copies, warn_of_no_replicates, warn_of_shared_origins
 
@@ -159,8 +159,7 @@ def _warn_of_odd_baselines(design: Design, covariates: pd.DataFrame) -> None:
         if is_chosen or len(levels) < 3 or levels not in (sorted(levels), natsorted(levels)):
             continue
         if controls and levels[0] not in controls:
-            name = column if column.isidentifier() else f"`{column}`"
             warn(
                 f"The levels of {column!r} are compared with {levels[0]!r}, which sorts first, and not with "
-                f"{controls[0]!r}. Choose the baseline in the formula, as in C({name}, {controls[0]!r})."
+                f"{controls[0]!r}. Choose the baseline in the formula, as in C({quoted(column)}, {controls[0]!r})."
             )

@@ -20,7 +20,7 @@ from .container import Data, holder_of, is_result, read_slot, write_slot
 from .counts import check_size, check_unique, checked_counts
 from .metadata import indexed_by, joined_ids, merge_covariates, rows_for
 from .obs import category_colors, in_memory, inherited_columns, obs_column, obs_columns, obs_frame, warn_if_shadowed
-from .tables import annotation_table, pack_table, unpack_table
+from .tables import annotation_table, pack_counts, pack_table, unpack_counts, unpack_table
 
 KEY = "abundance"
 EFFECTIVE_LAYER = "effective_counts"
@@ -128,8 +128,7 @@ def write_cell_counts(
     slot = {
         "source": "cells",
         "params": json.dumps(asdict(counting)),
-        "labels": json.dumps([list(counts.index), list(counts.columns)]),
-        "counts": counts.to_numpy(),
+        **pack_counts(counts),
         "metadata": {} if metadata is None else pack_table(metadata),
     }
     return write_slot(data, mod, key, slot, made_by=MADE_BY, copy=copy)
@@ -195,7 +194,7 @@ def _from_cells(cells: Data, slot: Mapping[str, Any], inherited: list[pd.Series]
         counted = counting.tally(cells)
     except KeyError as error:
         raise ValueError(f"The labels that the cells were counted by are gone: {error.args[0]} {again}") from None
-    stored = pd.DataFrame(np.asarray(slot["counts"]), *map(text_index, json.loads(slot["labels"])))
+    stored = unpack_counts(slot)
     now, then = counted.counts.align(stored, fill_value=0)
     if (changed := (now != then).any(axis=1)).any():
         raise ValueError(

@@ -10,7 +10,6 @@ from dataclasses import asdict
 from typing import Any, cast
 
 import numpy as np
-import pandas as pd
 
 from .._labels import text_index
 from .._messages import DataWarning, listing
@@ -23,7 +22,7 @@ from .._regression.study import with_cells
 from .._regression.tree import Tree
 from .abundance import Abundance, read_abundance
 from .container import Data, holder_of, is_result, read_slot, resolve, write_slot
-from .tables import pack_table, unpack_table
+from .tables import pack_counts, pack_table, unpack_counts, unpack_table
 from .tree import KEY as TREE_KEY
 from .tree import pack_tree, read_tree, unpack_tree
 
@@ -37,8 +36,7 @@ def write_fit(data: Data, mod: str | None, key: str, fit: Fit, copy: bool) -> Da
     slot = {
         "params": json.dumps(fit.params, default=int),
         "design": fit.design.to_json(),
-        "labels": json.dumps([list(fit.counts.index), list(fit.counts.columns)]),
-        "counts": np.array(fit.counts),
+        **pack_counts(fit.counts),
         "flat": asdict(fit.flat),
         "intercept": fit.intercept,
         "scales": fit.scales,
@@ -62,7 +60,7 @@ def read_fit(data: Data, mod: str | None, key: str, *, with_tree: bool = False) 
     fit = Fit(
         params=json.loads(slot["params"]),
         design=Design.from_json(slot["design"]),
-        counts=pd.DataFrame(np.asarray(slot["counts"]), *map(text_index, json.loads(slot["labels"]))),
+        counts=unpack_counts(slot),
         flat=_unpack_layer(slot["flat"]),
         intercept=np.asarray(slot["intercept"]),
         scales=_arrays(slot.get("scales", {})),

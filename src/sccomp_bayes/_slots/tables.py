@@ -36,6 +36,16 @@ def unpack_table(packed: Mapping[str, Any]) -> pd.DataFrame:
     return frame
 
 
+def pack_counts(counts: pd.DataFrame) -> dict[str, Any]:
+    """A samples × cell types table as the entries `labels` and `counts` of a slot."""
+    return {"labels": json.dumps([list(counts.index), list(counts.columns)]), "counts": np.array(counts)}
+
+
+def unpack_counts(slot: Mapping[str, Any]) -> pd.DataFrame:
+    """The table that `pack_counts` was given."""
+    return pd.DataFrame(np.asarray(slot["counts"]), *map(text_index, json.loads(slot["labels"])))
+
+
 def _pack(values: pd.Series | pd.Index, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
     def keep(array: np.ndarray) -> str:
         name = f"array_{len(arrays)}"
