@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from sccomp_bayes._compute.vecmath import exp, log
 from sccomp_bayes._deconvolution.kernels.newton import minimise
-from sccomp_bayes._regression.priors import RobustPriors
+from sccomp_bayes._regression.models.priors import RobustPriors
 from sccomp_bayes._regression.problem import Problem
 from sccomp_bayes._regression.robust import RobustChain, count_factors
 

@@ -12,10 +12,11 @@ import pytest
 import sccomp_bayes as scb
 
 PACKAGE = Path(scb.__file__).parent
-CORES = {"_regression", "_deconvolution"}
+CORES = {"_regression", "_deconvolution", "_tree"}
 MAY_IMPORT = {
     "_compute": set(),
-    "_regression": {"_compute"},
+    "_tree": set(),
+    "_regression": {"_compute", "_tree"},
     "_deconvolution": {"_compute"},
     "_slots": CORES,
     "io": {"_slots"},

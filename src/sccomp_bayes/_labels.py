@@ -27,6 +27,16 @@ def text_index(values: Iterable[object]) -> pd.Index:
     return pd.Index([as_text(value) for value in values], dtype=object)
 
 
+def labels(values: pd.Series) -> pd.Series:
+    """Values as the text that names a level, so that 1, 1.0 and "1" are one level."""
+    return pd.Series(text_index(values), values.index, dtype=object)
+
+
+def with_cells(counts: pd.DataFrame) -> pd.DataFrame:
+    """`counts` without its empty cell types."""
+    return counts.loc[:, counts.to_numpy().any(axis=0)]
+
+
 def names_ids(header: object, *kinds: str) -> bool:
     """Whether a header says that its column holds ids of `kinds`: "PatientID" and "mouse no." do, "n_samples" not."""
     words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", str(header))).lower()

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 from scipy.special import softmax
 
-from sccomp_bayes._regression.priors import PublishedPriors, RobustPriors
+from sccomp_bayes._regression.models.priors import PublishedPriors, RobustPriors
 from sccomp_bayes._regression.problem import Problem
 
 # Under the paper's own priors most studies have a single type with any cells, which would test little.

@@ -7,7 +7,7 @@ import pytest
 from prior_studies import PUBLISHED, ROBUST, published_study, robust_study
 from scipy import stats
 
-from sccomp_bayes._regression.chains import Settings, run_chains
+from sccomp_bayes._regression.mcmc.runner import Settings, run_chains
 
 MODELS = {
     "published": (published_study, PUBLISHED),

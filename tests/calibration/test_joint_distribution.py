@@ -16,7 +16,7 @@ from prior_studies import PUBLISHED, ROBUST, X, published_study, robust_study
 from scipy.special import gammaln, logsumexp
 
 import sccomp_bayes
-from sccomp_bayes._regression.published import PublishedChain
+from sccomp_bayes._regression.models.published.chain import PublishedChain
 from sccomp_bayes._regression.robust import RobustChain
 
 MOST_Z = 4

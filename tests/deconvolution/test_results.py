@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import sccomp_bayes as scb
-from sccomp_bayes._slots.abundance import read_abundance
+from sccomp_bayes._slots.store.abundance import read_abundance
 
 TABLES = [scb.get.fractions, scb.get.reference_weights, scb.get.blend_fit, scb.get.fraction_intervals]
 

@@ -24,6 +24,10 @@ class Problem:
     """Random intercepts × N: each sample's group, numbered from 0."""
     report: np.ndarray
     """C × R: the reported effects are `report @ coef`. Convergence is judged on them."""
+    slopes: np.ndarray | None = None
+    """Random terms × N: what each group's effect is multiplied by. Ones for an intercept; `None` if all are."""
+    systematic: np.ndarray | None = None
+    """P × R × R: for each type, the covariance of an error in its coefficients that no scatter of samples shows."""
 
 
 @dataclass(frozen=True)

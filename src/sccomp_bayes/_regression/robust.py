@@ -10,7 +10,7 @@ from .kernels.groups import Groups
 from .kernels.latent import Latent
 from .kernels.robust import Mean, advance
 from .kernels.scales import Scales
-from .priors import RobustPriors
+from .models.priors import RobustPriors
 from .problem import Problem
 
 _COUNTS_PER_BLOCK = 300  # at which blocks take about a third of a sweep

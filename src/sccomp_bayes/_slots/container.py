@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from mudata import MuData
 
 Data: TypeAlias = "AnnData | MuData"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def modalities(data: Data) -> Mapping[str, AnnData]:

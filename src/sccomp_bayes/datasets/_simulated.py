@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from .._labels import text_index
-from .._slots.tables import annotation_table
+from .._slots.store.tables import annotation_table
 
 _TYPES = pd.DataFrame(
     [

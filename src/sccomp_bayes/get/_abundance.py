@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from anndata import AnnData
 
-from .._slots.abundance import as_table, read_abundance
 from .._slots.container import Data, resolve
+from .._slots.store.abundance import as_table, read_abundance
 
 
 def abundance(data: Data, *, key: str = "abundance", mod: str | None = None) -> AnnData:

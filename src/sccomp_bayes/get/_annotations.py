@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import pandas as pd
 
-from .._slots.blend import read_blend
 from .._slots.container import Data, resolve
-from .._slots.obs import category_colors, column_for, obs_columns
+from .._slots.read.obs import category_colors, column_for, obs_columns
+from .._slots.store.deconvolution import read_blend
 
 
 def bulk_annotation(data: Data, column: str, *, mod: str | None, key: str) -> tuple[pd.Series, dict[str, str]]:

@@ -3,7 +3,7 @@ from __future__ import annotations
 import pandas as pd
 
 from .._slots.container import Data
-from .._slots.regression import read_fit
+from .._slots.store.regression import read_fit
 
 
 def predictive_check(data: Data, *, key: str = "dm_regression", mod: str | None = None) -> pd.DataFrame:

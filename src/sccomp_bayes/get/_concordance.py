@@ -8,7 +8,7 @@ import pandas as pd
 from .._labels import text_index
 from .._messages import listing, warn
 from .._slots.container import Data
-from .._slots.counts import check_unique
+from .._slots.read.counts import check_unique
 from ._fractions import KEY, fractions
 
 

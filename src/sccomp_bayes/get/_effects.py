@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from .._regression.design import Design
-from .._regression.results import Fit, describe_nodes, effects_table
+from .._regression.design.coding import Design
+from .._regression.results.effects import Fit, describe_nodes, effects_table
 from .._slots.container import Data
-from .._slots.regression import read_fit
+from .._slots.store.regression import read_fit
 
 
 def effects(data: Data, *, fdr: float = 0.05, key: str = "dm_regression", mod: str | None = None) -> pd.DataFrame:

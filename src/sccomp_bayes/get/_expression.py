@@ -12,10 +12,10 @@ from .._deconvolution.samples import sample_batches
 from .._labels import text_index
 from .._limits import check_limit
 from .._messages import listing
-from .._slots.blend import KEY, read_blend
-from .._slots.bulk import match_bulk
 from .._slots.container import Data, resolve
-from .._slots.references import ReferenceInput
+from .._slots.read.bulk import match_bulk
+from .._slots.read.references import ReferenceInput
+from .._slots.store.deconvolution import KEY, read_blend
 
 
 def cell_type_expression(

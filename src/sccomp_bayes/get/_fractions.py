@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from .._labels import text_index
-from .._slots.blend import KEY, read_blend
 from .._slots.container import Data, resolve
+from .._slots.store.deconvolution import KEY, read_blend
 
 
 def fractions(

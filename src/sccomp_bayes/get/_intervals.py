@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from .._slots.blend import KEY, read_blend
 from .._slots.container import Data, resolve
-from .._slots.references import ReferenceInput
+from .._slots.read.references import ReferenceInput
+from .._slots.store.deconvolution import KEY, read_blend
 
 
 def fraction_intervals(

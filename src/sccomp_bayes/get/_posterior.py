@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._slots.container import Data
-from .._slots.regression import read_fit
+from .._slots.store.regression import read_fit
 
 if TYPE_CHECKING:
     from xarray import DataTree

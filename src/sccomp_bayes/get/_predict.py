@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from .._messages import listing
-from .._regression.results import Fit
+from .._regression.results.effects import Fit
 from .._slots.container import Data
-from .._slots.regression import read_fit
+from .._slots.store.regression import read_fit
 
 
 def predict(

@@ -3,7 +3,7 @@ from __future__ import annotations
 import pandas as pd
 
 from .._slots.container import Data
-from .._slots.regression import tree_in
+from .._slots.store.regression import tree_in
 
 
 def cell_type_tree(data: Data, *, key: str | None = None, mod: str | None = None) -> pd.DataFrame:

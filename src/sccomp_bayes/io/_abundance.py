@@ -7,9 +7,9 @@ import pandas as pd
 from anndata import AnnData
 
 from .._messages import listing, warn
-from .._slots.abundance import Abundance, as_table, table_contents
-from .._slots.counts import check_size, checked_counts
-from .._slots.metadata import merge_covariates
+from .._slots.read.counts import check_size, checked_counts
+from .._slots.read.metadata import merge_covariates
+from .._slots.store.abundance import Abundance, as_table, table_contents
 from ._matrix import read_matrix
 from ._samples import read_samples
 from ._sheet import Source

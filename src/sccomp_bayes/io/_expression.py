@@ -7,8 +7,8 @@ from anndata import AnnData
 
 from .._limits import check_limit
 from .._messages import listing, warn
-from .._slots.counts import check_unique, refuse_entries
-from .._slots.tables import annotation_table
+from .._slots.read.counts import check_unique, refuse_entries
+from .._slots.store.tables import annotation_table
 from ._matrix import read_matrix
 from ._samples import read_samples
 from ._sheet import Source

@@ -8,8 +8,8 @@ import pandas as pd
 
 from .._labels import as_text, names_ids, text_index
 from .._messages import listing, warn
-from .._slots.counts import refuse_entries
-from .._slots.metadata import has_row_numbers, joined_ids
+from .._slots.read.counts import refuse_entries
+from .._slots.read.metadata import has_row_numbers, joined_ids
 from ._numbers import MISSING, decimal_mark, is_number, parse_numbers
 from ._sheet import ID_KINDS, Sheet, Source, read_sheet
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._labels import names_ids, text_index
 from .._messages import listing, warn
-from .._slots.metadata import has_row_numbers, joined_ids, rows_for
+from .._slots.read.metadata import has_row_numbers, joined_ids, rows_for
 from ._numbers import MISSING, decimal_mark, is_number, parse_numbers
 from ._sheet import ID_KINDS, Sheet, Source, read_sheet
 

@@ -16,10 +16,10 @@ from .._deconvolution.robust import Robust
 from .._deconvolution.run import fit_samples
 from .._deconvolution.samples import sample_batches
 from .._labels import as_text
-from .._slots.blend import KEY, check_blend_writable, write_blend
-from .._slots.bulk import match_bulk
 from .._slots.container import Data, resolve
-from .._slots.references import ReferenceInput, read_references
+from .._slots.read.bulk import match_bulk
+from .._slots.read.references import ReferenceInput, read_references
+from .._slots.store.deconvolution import KEY, check_blend_writable, write_blend
 
 _VALUES_A_BATCH = 10_000_000  # samples × profiles × genes: some tens of milliseconds
 

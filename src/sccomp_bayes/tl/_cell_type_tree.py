@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from .._labels import text_index
-from .._regression import tree_sources
-from .._regression.study import with_cells
-from .._regression.tree import tree_over
-from .._slots.abundance import Abundance, read_abundance
+from .._regression.design.study import with_cells
 from .._slots.container import Data, check_writable, holder_of, resolve
-from .._slots.hierarchy import annotation_levels, expression_linkage
-from .._slots.tree import MADE_BY, write_tree
+from .._slots.read.hierarchy import annotation_levels, expression_linkage
+from .._slots.store.abundance import Abundance, read_abundance
+from .._slots.store.tree import MADE_BY, write_tree
+from .._tree import sources as tree_sources
+from .._tree.tree import tree_over
 
 
 def cell_type_tree(

@@ -7,15 +7,15 @@ import numpy as np
 
 from .._arguments import check_count, check_option, seed_sequence
 from .._compute.tasks import Workers
-from .._regression.analysis import analyse
-from .._regression.formula import parse_formula
-from .._regression.priors import resolve_priors
-from .._regression.study import prepare_study
-from .._regression.tree import Tree, tree_over
-from .._slots.abundance import Abundance, read_abundance
+from .._regression.design.formula import parse_formula
+from .._regression.design.study import prepare_study
+from .._regression.fit import analyse
+from .._regression.models.priors import resolve_priors
 from .._slots.container import Data, check_writable, resolve
-from .._slots.regression import MADE_BY, write_fit
-from .._slots.tree import read_tree
+from .._slots.store.abundance import Abundance, read_abundance
+from .._slots.store.regression import MADE_BY, write_fit
+from .._slots.store.tree import read_tree
+from .._tree.tree import Tree, tree_over
 
 
 def dm_regression(

@@ -10,10 +10,10 @@ from .._labels import text_index
 from .._limits import check_limit
 from .._messages import listing, warn
 from .._slots.container import Data, resolve
-from .._slots.expression import read_expression
-from .._slots.labels import encode
-from .._slots.obs import column_for
-from .._slots.tables import annotation_table
+from .._slots.read.expression import read_expression
+from .._slots.read.labels import encode
+from .._slots.read.obs import column_for
+from .._slots.store.tables import annotation_table
 
 
 def reference_profiles(

@@ -1,0 +1,1 @@
+"""Running chains, and judging when they have converged."""

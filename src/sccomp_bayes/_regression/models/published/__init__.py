@@ -1,0 +1,1 @@
+"""The Dirichlet-multinomial model of Guo et al."""

@@ -1,0 +1,1 @@
+"""A finished fit, and the tables that are made from it."""

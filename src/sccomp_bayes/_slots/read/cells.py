@@ -1,0 +1,135 @@
+"""From a row a cell to a row a sample: counts by label, and the columns that describe whole samples."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ..._labels import text_index
+from ..._limits import LIMITS, check_limit
+from ..._messages import listing
+from ..container import Data
+from .labels import encode
+from .obs import obs_column
+
+_CELLS_IN_CACHE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The cells of each sample and type. Labels without cells are left out."""
+
+    counts: pd.DataFrame
+    small_samples: pd.Index
+    n_unlabelled: int
+    _sample_codes: np.ndarray
+    _type_codes: np.ndarray
+    _row_of_code: np.ndarray
+
+    def describe(self, columns: Iterable[pd.Series]) -> tuple[pd.DataFrame, dict[str, tuple[str, ...]]]:
+        """The cells' `columns` that are constant within samples; for each other, some samples where it is not."""
+        constant, varying = {}, {}
+        for column in columns:
+            name = column.name
+            if len(rows := self._varying_rows(column)):
+                varying[name] = tuple(self.counts.index[rows[:5]])
+            else:
+                constant[name] = column.iloc[self._one_cell].set_axis(self.counts.index)
+        return pd.DataFrame(constant, index=self.counts.index), varying
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        """Each cell's row of `counts`, or -1 if it was not counted."""
+        return np.where(self._type_codes < 0, -1, self._row_of_code[self._sample_codes])
+
+    @cached_property
+    def _one_cell(self) -> np.ndarray:
+        cells = np.empty(len(self.counts) + 1, np.intp)
+        for chunk in _chunks(len(self._rows)):
+            cells[self._rows[chunk]] = np.arange(chunk.start, chunk.stop)
+        return cells[:-1]
+
+    def _varying_rows(self, column: pd.Series) -> np.ndarray:
+        """Stops at the first chunk that shows a difference, so a measurement of single cells costs next to nothing."""
+        is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+        values = column.array.codes if is_categorical else column.array
+        expected = _comparable(values[self._one_cell])
+        for chunk in _chunks(len(values)):
+            rows = self._rows[chunk]
+            found, wanted = _comparable(values[chunk]), expected.take(rows)
+            differs = np.flatnonzero(found != wanted)
+            differs = differs[(rows[differs] >= 0) & ~(pd.isna(found[differs]) & pd.isna(wanted[differs]))]
+            if len(differs):
+                return np.unique(rows[differs])
+        return np.empty(0, np.intp)
+
+
+def tally(data: Data, sample_key: Sequence[str], cell_type_key: str, min_cells: int) -> Tally:
+    """Count the cells that have both labels, in the samples that have at least `min_cells` of them."""
+    sample_codes, samples = combine([obs_column(data, name) for name in sample_key])
+    type_codes, types = encode(obs_column(data, cell_type_key))
+    if len(samples) > LIMITS["samples"] or len(types) > LIMITS["cell types"] or len(samples) * len(types) > 1e7:
+        # A slice of an atlas can keep categories that it has no cells of.
+        sample_codes, samples = _used(sample_codes, samples)
+        type_codes, types = _used(type_codes, types)
+    check_limit("samples", len(samples), f"Does {listing(sample_key)} name samples, and not cells?")
+    check_limit("cell types", len(types), f"Does {cell_type_key!r} name cell types?")
+    check_limit("counts", len(samples) * len(types), "Use coarser cell types, or fewer samples.")
+
+    # Row 0 and column 0 collect the missing labels, whose code is -1.
+    width = len(types) + 1
+    table = np.zeros((len(samples) + 1) * width, np.int64)
+    for chunk in _chunks(len(type_codes)):
+        places = sample_codes[chunk].astype(np.int32)
+        places *= width
+        places += type_codes[chunk]
+        places += width + 1
+        np.add.at(table, places, 1)
+    counts = table.reshape(-1, width)[1:, 1:]
+
+    totals = counts.sum(axis=1)
+    kept = totals >= min_cells
+    seen = counts[kept].any(axis=0)
+    return Tally(
+        pd.DataFrame(counts[kept][:, seen], samples[kept], types[seen]),
+        samples[~kept & (totals > 0)],
+        len(type_codes) - int(totals.sum()),
+        sample_codes,
+        type_codes,
+        np.append(np.where(kept, kept.cumsum() - 1, -1), -1).astype(np.int32),
+    )
+
+
+def combine(columns: Sequence[pd.Series]) -> tuple[np.ndarray, pd.Index]:
+    """Codes and labels for the combinations of `columns` that occur, such as "donor1_treated"."""
+    codes, labels = encode(columns[0])
+    for column in columns[1:]:
+        more_codes, more = encode(column)
+        pairs = np.where((codes < 0) | (more_codes < 0), -1, codes.astype(np.int64) * len(more) + more_codes)
+        codes, pairs = pd.factorize(pairs, sort=True)
+        codes, pairs = codes - (pairs[:1] < 0).sum(), pairs[pairs >= 0]
+        labels = text_index(map("_".join, zip(labels[pairs // len(more)], more[pairs % len(more)], strict=True)))
+        if not labels.is_unique:
+            raise ValueError(
+                f"Joining {listing(column.name for column in columns)} with '_' gives different samples the same name, "
+                f"{listing(labels[labels.duplicated()])}. Make one column that names the samples."
+            )
+    return codes, labels
+
+
+def _used(codes: np.ndarray, labels: pd.Index) -> tuple[np.ndarray, pd.Index]:
+    used = np.zeros(len(labels) + 1, bool)
+    used[codes] = True
+    return np.append(used[:-1].cumsum() - 1, -1).astype(np.int32)[codes], labels[used[:-1]]
+
+
+def _chunks(size: int) -> Iterator[slice]:
+    return (slice(start, min(start + _CELLS_IN_CACHE, size)) for start in range(0, size, _CELLS_IN_CACHE))
+
+
+def _comparable(values: np.ndarray | pd.api.extensions.ExtensionArray) -> np.ndarray:
+    """A NumPy array without `pd.NA`, which is neither equal nor unequal to anything."""
+    array = np.asarray(values)
+    return np.where(pd.isna(array), np.array(None), array) if array.dtype == object else array

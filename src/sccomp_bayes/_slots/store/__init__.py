@@ -1,0 +1,1 @@
+"""What the package writes into an object."""

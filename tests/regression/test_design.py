@@ -1,0 +1,312 @@
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from anndata import AnnData
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from scipy.interpolate import CubicSpline
+
+import sccomp_bayes as scb
+from sccomp_bayes._regression.design.coding import Design
+from sccomp_bayes._regression.design.formula import parse_formula, term_name
+from sccomp_bayes._regression.design.study import prepare_study
+
+MODELS = ["robust", "published"]
+QUICK = settings(derandomize=True, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck))
+
+
+def study(samples, formula, model="robust", adjust=None):
+    counts = pd.DataFrame(1.0, samples.index, list("abcd"))
+    return prepare_study(counts, samples, parse_formula(formula, adjust, samples.columns), model, {})
+
+
+def solve(found, log_abundance):
+    """Coefficients that give `log_abundance` exactly."""
+    x = np.column_stack([np.ones(len(log_abundance)), found.problem.x])
+    coef = np.linalg.lstsq(x, np.asarray(log_abundance, float))[0]
+    np.testing.assert_allclose(x @ coef, log_abundance, atol=1e-8)
+    return coef[1:]
+
+
+def effects(found, log_abundance):
+    return {one.name: one.weights @ solve(found, log_abundance) for one in found.design.effects()}
+
+
+def test_terms_adjustments_and_groupings():
+    parsed = parse_formula(
+        "~ (a + `b c`) * log(x.y) + C(class, 'z (1)') + (1|donor) + ( 1 | `a site` )", ["class", "w/h"], ["w/h"]
+    )
+    held = {term_name(term): adjusted for term, adjusted in zip(parsed.terms, parsed.adjusted, strict=True)}
+    tested = ["a", "b c", "log(x.y)", "a:log(x.y)", "b c:log(x.y)"]
+    assert held == dict.fromkeys(tested, False) | {"class": True, "w/h": True}
+    assert parsed.groupings == ("donor", "a site")
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ age", "left-hand side"),
+        ("~ 0 + age", "removes the intercept"),
+        ("~ age - 1", "removes the intercept"),
+        ("~ 1", "nothing to test"),
+        ("", "nothing to test"),
+        ("~ (1|donor)", "nothing to test"),
+        ("~ age + (age|donor)", "intercept by one column"),
+        ("~ age + (1|site/donor)", "intercept by one column"),
+        ("~ age * (1|donor)", "random intercept"),
+        ("~ age + age^2", "poly"),
+        ("~ age + age:age", "poly"),
+        ("~ age + age-group", "back-ticks"),
+        ("~ sex + age:sex", "'age \\* sex'"),
+        ("~ age sex", "Cannot read"),
+        ("~ age +", "Cannot read"),
+        ("~ (age", "Cannot read"),
+        ("~ poly(age)", "number of columns"),
+        ("~ I(age / 10)", "Compute anything else"),
+        ("~ {age + 1}", "Cannot read"),
+        ("~ " + "*".join(f"x{i}" for i in range(40)), "limit"),
+    ],
+)
+def test_bad_formulas(formula, message):
+    with pytest.raises(ValueError, match=message):
+        parse_formula(formula)
+
+
+def test_a_formula_is_never_run(tmp_path):
+    target = tmp_path / "made"
+    for formula in [f"~ open('{target}', 'w')", f"~ log(open('{target}', 'w'))", f"~ {{open('{target}', 'w')}}"]:
+        with pytest.raises(ValueError, match="Cannot read"):
+            parse_formula(formula)
+    assert not target.exists()
+
+
+@QUICK
+@given(st.text(min_size=1).filter(lambda name: "`" not in name))
+def test_any_name_in_back_ticks(name):
+    assert parse_formula(f"~ log(`{name}`) + `{name}`").columns == [name]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_effects_are_in_the_users_units(samples, model):
+    s = samples
+    truth = 0.02 * s.age - 0.3 * np.log2(s.titre) + 0.7 * (s.sex == "m") + (s.arm == "C") + 0.1 * s.dose - 2 * s.smoker
+    found = effects(study(s, "~ age + log2(titre) + sex + arm + dose + smoker", model), truth)
+    expected = {"age": 0.02, "log2(titre)": -0.3, "sex[m]": 0.7, "arm[B]": 0, "arm[C]": 1, "dose": 0.1, "smoker": -2}
+    assert found == pytest.approx(expected)
+    assert effects(study(s, "~ scale(age)", model), 0.02 * s.age) == pytest.approx({"scale(age)": 0.02 * s.age.std()})
+
+
+def test_coding(samples):
+    age, formula = (samples.age - samples.age.mean()) / samples.age.std(), "~ age + sex + dose + arm"
+    flags = [samples.sex == "m", samples.dose == 15]
+    levels = [samples.arm == level for level in "ABC"]
+    published, robust = study(samples, formula, "published").problem, study(samples, formula).problem
+    np.testing.assert_allclose(published.x, np.column_stack([age, *flags, *levels[1:]]))
+    np.testing.assert_allclose(robust.x, np.column_stack([age / 2, *(flag - 0.5 for flag in flags), *levels]))
+    assert robust.term.tolist() == [0, 1, 2, 3, 3, 3]
+    assert published.term.tolist() == [0, 1, 2, 3, 4]
+    assert study(samples, "~ poly(age, 2) * sex").problem.term.tolist() == [0, 1, 2, 3, 3, 4, 4]
+
+
+@QUICK
+@given(st.floats(1e-6, 1e6), st.floats(-1e3, 1e3), st.permutations("ABC"))
+def test_the_robust_problem_ignores_units_and_baselines(samples, factor, shift, order):
+    formula = "~ age * arm + ns(titre, 3) + dose"
+    changed = samples.assign(
+        **{name: (samples[name] + shift) * factor for name in ["age", "titre", "dose"]},
+        arm=pd.Categorical(samples.arm, order),
+    )
+    before, after = (study(table, formula).problem.x for table in [samples, changed])
+    np.testing.assert_allclose(after @ after.T, before @ before.T, atol=1e-7)
+
+
+def test_interactions_and_contrasts(samples):
+    s, male = samples, samples.sex == "m"
+    truth = 0.9 * male * (s.arm == "C") + 0.03 * s.age * male
+    formula = "~ arm * sex + age * sex"
+    shared = {"arm[B]": 0, "arm[B]:sex[m]": 0, "arm[C]:sex[m]": 0.9, "age:sex[m]": 0.03}
+    at_mean = 0.03 * s.age.mean()
+    expected = {
+        "robust": {"arm[C]": 0.45, "age": 0.015, "sex[m]": 0.3 + at_mean},
+        "published": {"arm[C]": 0, "age": 0, "sex[m]": at_mean},
+    }
+    for model in MODELS:
+        found = study(s, formula, model)
+        assert effects(found, truth) == pytest.approx(shared | expected[model])
+        contrast, coef = found.design.contrast, solve(found, truth)
+        assert contrast("arm", "C", "B", {"sex": "m"}).weights @ coef == pytest.approx(0.9)
+        assert contrast("sex", "m", "f", {"arm": "A", "age": 50}).weights @ coef == pytest.approx(1.5)
+        assert contrast("age", 70, 40, {"sex": "f"}).weights @ coef == pytest.approx(0)
+
+
+@pytest.mark.parametrize("other", ["sex", "arm"])
+def test_a_change_in_one_group_is_one_column_and_absent_from_the_others(samples, other):
+    found = study(samples, f"~ dose * {other}")
+    first, last = samples[other].min(), samples[other].max()
+    [column] = np.flatnonzero((((samples.dose == 15) & (samples[other] == last)).values == found.problem.x.T).all(1))
+    assert found.design.contrast("dose", 15, 5, {other: last}).weights[column] == 1
+    assert found.design.contrast("dose", 15, 5, {other: first}).weights[column] == 0
+
+
+def test_rounding_leaves_no_weight(samples):
+    design = study(samples, "~ sex * age").design
+    assert np.count_nonzero(design.contrast("sex", "m", "f", {"age": samples.age.mean() + 1e-13}).weights) == 1
+    assert np.count_nonzero(design.effects()[0].weights) == 1
+
+
+def test_curves_extend_to_new_values_after_reloading(samples):
+    knots = np.quantile(samples.age.unique(), [0, 1 / 3, 2 / 3, 1])
+    spline = CubicSpline(knots, [0, 2, -1, 1], bc_type="natural")
+    for formula, curve, far in [
+        ("~ ns(age, df=3)", spline, spline(knots[-1]) + (100 - knots[-1]) * spline(knots[-1], 1)),
+        ("~ poly(age, 2)", lambda age: (age / 50 - 1) ** 2, 1),
+    ]:
+        found = study(samples, formula)
+        design, coef = Design.from_json(found.design.to_json()), solve(found, curve(samples.age))
+        assert design.contrast("age", 61, 33, {}).weights @ coef == pytest.approx(curve(61) - curve(33))
+        assert design.contrast("age", 100, 33, {}).weights @ coef == pytest.approx(far - curve(33))
+        np.testing.assert_allclose(np.cov(found.problem.x.T), np.eye(len(coef)) / 4, atol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category", pd.CategoricalDtype(["unused", "f", "m"])])
+def test_text_of_any_dtype(samples, dtype):
+    assert [one.name for one in study(samples.astype({"sex": dtype}), "~ sex").design.effects()] == ["sex[m]"]
+
+
+def test_nullable_numbers_and_chosen_baselines(samples):
+    nullable = samples.astype({"age": "Float64", "dose": "Int64", "smoker": "boolean", "titre": object})
+    formula = "~ age + dose + smoker + titre"
+    np.testing.assert_array_equal(study(nullable, formula).problem.x, study(samples, formula).problem.x)
+    design = study(samples.astype({"dose": float}), "~ C(arm, 'B') + C(dose, baseline=15)").design
+    assert [one.name for one in design.effects()] == ["arm[A]", "arm[C]", "dose[5]"]
+
+
+def test_adjusted_terms_and_random_intercepts(samples):
+    found = study(samples, "~ sex + arm + (1|donor) + (1|smoker)", adjust=["arm", "age"])
+    assert found.problem.forced.tolist() == [False, True, True, True, True]
+    assert found.problem.report.tolist() == [[1, 0, 0, 0, 0]]
+    assert found.problem.groups[0].tolist() == list(range(8)) * 3
+    assert found.problem.groups.shape == (2, 24)
+
+
+def first_is(column, value):
+    return lambda s: s[column].astype(object).where(s.index != "s0", value)
+
+
+@pytest.mark.parametrize(
+    ("column", "formula", "options", "message"),
+    [
+        (first_is("age", np.nan), "~ x", {}, "'x' has a missing value for 's0'"),
+        (first_is("sex", ""), "~ x", {}, "'x' has a missing value for 's0'"),
+        (first_is("donor", None), "~ age + (1|x)", {}, "'x' has a missing value for 's0'"),
+        (first_is("age", np.inf), "~ x", {}, "'x' is infinite for 's0'"),
+        (first_is("age", 0), "~ log(x)", {}, "'log\\(x\\)' is not defined for 's0'"),
+        (first_is("age", "unknown"), "~ x", {}, "mostly numbers apart from 'unknown'"),
+        (lambda s: first_is("dose", "n/a")(s).astype(str), "~ x", {}, "mostly numbers apart from 'n/a'"),
+        (1, "~ x", {}, "'x' is '1' in every sample"),
+        (lambda s: s.index, "~ x", {}, "level for each sample"),
+        (lambda s: s.age * 12, "~ age + sex + x", {}, "'age', 'x' are collinear"),
+        (lambda s: s.arm == "A", "~ sex + arm", {"adjust": "x"}, "'arm', 'x' are collinear"),
+        (lambda s: (s.arm != "A") & (s.sex == "m"), "~ arm * x", {}, "every combination"),
+        (0, "~ C(donor) * arm + age", {}, "only 24 samples"),
+        (0, "~ log(sex)", {}, "needs numbers"),
+        (0, "~ poly(dose, 2)", {}, "distinct values"),
+        (0, "~ C(arm, 'D')", {}, "'D' is not a level"),
+        (0, "~ age", {"adjust": "age"}, "nothing to test"),
+        (0, "~ age * sex", {"adjust": "age:sex"}, "needs its parts"),
+        (0, "~ age + (1|donor)", {"model": "published"}, "no random intercepts"),
+        (0, "~ age + (1|x)", {}, "several groups"),
+        (range(24), "~ age + (1|x)", {}, "one sample a level"),
+        (0, "~ arm + (1|arm)", {}, "both a fixed term"),
+    ],
+)
+def test_bad_designs(samples, column, formula, options, message):
+    with pytest.raises(ValueError, match=message):
+        study(samples.assign(x=column), formula, **options)
+
+
+def test_missing_and_varying_columns(samples):
+    with pytest.raises(KeyError, match=r"no covariate 'Age'.*Did you mean `age`"):
+        study(samples, "~ Age")
+    cells = scb.datasets.simulated_cells()
+    cells.obs["region"] = np.where(np.arange(cells.n_obs) == cells.obs["patient"].eq("P01").argmax(), "apex", "base")
+    scb.tl.cell_abundance(cells, "patient", "cell_type")
+    with pytest.raises(ValueError, match="'region' varies between the cells of 'P01'"):
+        scb.tl.dm_regression(cells, "~ region")
+
+
+def test_the_limit_on_columns():
+    wide = pd.DataFrame({"a": np.arange(900) % 30, "b": np.arange(900) // 30})
+    with pytest.raises(ValueError, match="960 design columns are more than the limit"):
+        study(wide, "~ C(a) * C(b)")
+
+
+def test_warnings(samples):
+    with pytest.warns(scb.DataWarning, match="No replicates.*'sex=f', 'sex=m'"):
+        study(samples[:2], "~ sex")
+    with pytest.warns(scb.DataWarning, match="only one sample with 'arm=C'"):
+        study(samples[:17], "~ arm")
+    with pytest.warns(scb.DataWarning, match="only one value of 'site' with 'sex=f'"):
+        study(samples.assign(site=samples.donor.where(samples.sex == "m", 0)), "~ sex + (1|site)")
+    for dtype in [str, "category"]:
+        with pytest.warns(scb.DataWarning, match="'years' holds numbers as text or categories"):
+            study(samples.assign(years=samples["donor"].astype(dtype)), "~ years")
+    with warnings.catch_warnings(action="error"):
+        study(samples.astype({"dose": str}), "~ dose + arm * sex + (1|donor)")
+
+
+def test_numbered_batches_are_groups_and_not_a_trend(samples):
+    samples["batch"] = samples["passage"] = np.arange(24) // 2 % 4 + 1
+    assert study(samples, "~ sex", adjust="batch").design.factors[1].levels == ["1", "2", "3", "4"]
+    assert [study(samples, formula).design.factors[0].kind for formula in ["passage", "scale(batch)"]] == 2 * [
+        "numeric"
+    ]
+
+
+def test_text_has_the_baseline_that_it_has_after_saving(samples):
+    data = AnnData(obs=samples.assign(day=np.tile(["d10", "d2", "d7"], 8)))
+    before = study(data.obs, "~ day").design.factors[0].levels
+    data.strings_to_categoricals()
+    assert before == study(data.obs, "~ day").design.factors[0].levels == ["d2", "d7", "d10"]
+
+
+def test_a_control_group_that_is_not_the_baseline_is_pointed_out(samples):
+    samples = samples.drop(columns="donor").assign(disease=np.tile(["COPD", "Control", "IPF"], 8))
+    with pytest.warns(scb.DataWarning, match=r"compared with 'COPD'.*C\(disease, 'Control'\)"):
+        study(samples, "~ disease")
+    with warnings.catch_warnings(action="error"):
+        assert study(samples, "~ C(disease, 'Control')").design.factors[0].levels[0] == "Control"
+        study(samples, "~ C(disease, 'COPD')")
+        study(samples, "~ age", adjust="disease")
+        study(samples.astype({"disease": pd.CategoricalDtype(["IPF", "Control", "COPD"])}), "~ disease")
+
+
+@pytest.mark.parametrize(
+    ("columns", "formula", "adjust", "message"),
+    [
+        ({"donor": np.arange(24) % 8}, "~ arm", None, r"only 8 values of 'donor'.*hide effects.*\(1\|donor\)"),
+        ({"Patient ID": np.arange(24) // 2}, "~ arm", None, r"pass for effects.*\(1\|`Patient ID`\)"),
+        ({"donor": np.r_[8:12, 8:12, 0:8, 0:8]}, "~ arm", None, "pass for effects"),
+        ({"mouse": ["m1", "m1", "m2", "m2", *[None] * 20]}, "~ sex", None, "only 22 values of 'mouse'"),
+        ({"batch": np.arange(24) // 4}, "~ arm", None, "'batch'.*pass for effects"),
+        ({"donor": np.arange(24) // 2, "site": np.arange(24) // 4}, "~ arm + (1|donor)", None, "'site'"),
+        ({"batch": np.arange(24) % 4}, "~ arm", None, None),
+        ({"batch": np.arange(24) // 4}, "~ sex", "arm", None),
+        ({"donor": np.arange(24) % 8, "donor_id": np.arange(24) % 8 + 5}, "~ arm + (1|donor)", None, None),
+        ({"donor": np.arange(24) % 8, "person": np.arange(24) % 8}, "~ arm", "C(person)", None),
+        ({"donor": np.arange(24), "disease_ontology_term_id": np.arange(24) // 8}, "~ arm", None, None),
+    ],
+)
+def test_samples_that_share_an_origin_do_not_silently_count_as_independent(samples, columns, formula, adjust, message):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        study(samples.drop(columns="donor").assign(**columns), formula, adjust=adjust)
+    assert [bool(re.search(message or "$^", str(one.message))) for one in caught] == [True] * bool(message)
+
+
+def test_copies_of_a_sample_are_named(counts, samples):
+    counts.loc["s9"] = counts.loc["s2"]
+    with pytest.warns(scb.DataWarning, match="'s9' have exactly the counts of others"):
+        prepare_study(counts, samples, parse_formula("~ arm + (1|donor)"), "robust", {})
