@@ -3,11 +3,14 @@
 import inspect
 import logging
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 logger = logging.getLogger("sccomp_bayes")
 _PACKAGE = Path(__file__).parent
+_muted = ContextVar("muted", default=False)
 
 
 class DataWarning(UserWarning):
@@ -20,10 +23,22 @@ class ConvergenceWarning(UserWarning):
 
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
     """Warn at the user's own line, however deep in the package the cause was found."""
+    if _muted.get():
+        return
     frame, level = inspect.currentframe(), 1
     while frame is not None and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Give none of our warnings, in this thread only. The `warnings` module's filters belong to the whole process."""
+    token = _muted.set(True)
+    try:
+        yield
+    finally:
+        _muted.reset(token)
 
 
 def listing(names: Iterable[object], most: int = 6) -> str:

@@ -14,7 +14,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import sccomp_bayes as scb
-from sccomp_bayes._compute.tasks import Workers, checkpoint, progress_bar
+from sccomp_bayes._compute.tasks import Workers, checkpoint, progress_bar, single_threaded_blas
 
 
 @pytest.fixture(scope="module")
@@ -179,3 +179,24 @@ def test_work_survives_the_death_of_every_worker_that_holds_the_shared_value(cli
                 os.kill(pid, signal.SIGKILL)
     assert [value for value, _ in results] == [number**2 for number in range(20)]
     assert results[-1][1] not in killed
+
+
+def test_blas_is_set_back_when_the_thread_that_limited_it_leaves_first():
+    def threads():
+        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+    first, second = single_threaded_blas(), single_threaded_blas()
+    with single_threaded_blas():  # loads the libraries
+        pass
+    original = threadpool_limits(2)
+    with threadpool_limits(None):  # lets other threads set the limit
+        before = threads()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
+        during = other.submit(threads).result()
+        other.submit(second.__exit__, None, None, None).result()
+        after = threads()
+    with original:
+        assert (during, after) == ([1] * len(before), before)

@@ -2,39 +2,21 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
 
-from .._messages import logger
+from .compiler import DiskCache, StoppableCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": StoppableCompiler}
 # Without "nnan" and "ninf", so that a NaN still fails an acceptance test.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _FAST = {"contract", "reassoc", "nsz", "arcp"}
 _njit: Any = numba.njit  # its type hints lack the options that trim compile time
-
-
-class _CompileNotice(event.Listener):
-    """Explains the wait of a first call. numba sends no event for a kernel that it finds on disk."""
-
-    def __init__(self) -> None:
-        self.told = False
-
-    def on_start(self, started: event.Event) -> None:
-        if not self.told and started.data["dispatcher"].py_func.__module__.startswith("sccomp_bayes."):
-            self.told = True
-            logger.warning("sccomp_bayes is compiling for this machine. That takes some seconds, on first use only.")
-
-    def on_end(self, _: event.Event) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
 
 
 @cache
@@ -44,13 +26,13 @@ def _source_digest(folder: Path) -> str:
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, and keep it on disk."""
+    """Compile a function that Python calls, and keep it on disk. Its callees belong in its folder, or in `vecmath`."""
     # numba watches only the function's own file. The digest in its name also retires it when a callee changes.
     function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename).parent)
-    try:
-        return cast(Function, _njit(function, cache=True, fastmath=_FAST, **_OPTIONS))
-    except RuntimeError:  # no writable cache folder
-        return cast(Function, _njit(function, fastmath=_FAST, **_OPTIONS))
+    compiled = _njit(function, fastmath=_FAST, **_OPTIONS)
+    with suppress(RuntimeError):  # no writable cache folder
+        compiled._cache = DiskCache(function)  # what `cache=True` does, with our class in place of numba's
+    return cast(Function, compiled)
 
 
 def subroutine(function: Function) -> Function:

@@ -6,23 +6,30 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import partial
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
+
+from .blas import single_threaded_blas
+
+__all__ = ["Workers", "checkpoint", "progress_bar", "single_threaded_blas"]
 
 Result = TypeVar("Result")
 _thread = threading.local()
 
 
+class _Stopped(BaseException):
+    """Ends a task that is no longer wanted. Like Ctrl-C, it passes through numba's `except Exception`."""
+
+
 def checkpoint() -> None:
     """Give up if the caller has failed or was interrupted. Long tasks call this between kernels."""
     if (stop := getattr(_thread, "stop", None)) is not None and stop.is_set():
-        raise CancelledError
+        raise _Stopped
 
 
 class _Bar(tqdm):
@@ -157,36 +164,3 @@ def _large_tasks() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         yield
-
-
-class _Blas:
-    """BLAS on one thread for as long as anyone needs it: tasks fill the cores, and sums keep their order."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-
-    @contextmanager
-    def single_threaded(self) -> Iterator[None]:
-        with self._lock:
-            if not self._users:
-                self._limit = _thread_pools().limit(limits=1, user_api="blas")
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._limit.restore_original_limits()
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    """Finding the loaded libraries takes milliseconds, so it is done once, after loading the BLAS of the kernels."""
-    import scipy.linalg  # noqa: F401
-
-    return ThreadpoolController()
-
-
-single_threaded_blas = _Blas().single_threaded

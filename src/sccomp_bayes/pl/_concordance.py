@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import warnings
 from typing import Literal
 
 import numpy as np
@@ -13,7 +12,7 @@ from matplotlib.patches import Patch
 
 from .. import get
 from .._arguments import check_option
-from .._messages import DataWarning
+from .._messages import muted
 from ..get._concordance import paired
 from ._choices import Data
 from ._colors import GREY, INK, Palette, type_colors
@@ -71,7 +70,7 @@ def concordance(
     check_option("panel", panel, ["both", "scatter", "bars"])
     scores = get.concordance(data, truth, kind=kind, mod=mod, key=key)
     shares = get.fractions(data, kind=kind, mod=mod, key=key)
-    with warnings.catch_warnings(action="ignore", category=DataWarning):  # `get.concordance` has given them
+    with muted():  # `get.concordance` has given them
         found, truth = paired(shares, truth)
     of_types = type_colors(list(shares.columns), palette)
     colors = [of_types[name] for name in found.columns]

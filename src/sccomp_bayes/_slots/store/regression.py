@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
@@ -12,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from ..._labels import text_index, with_cells
-from ..._messages import DataWarning, listing
+from ..._messages import listing, muted
 from ..._regression.design.coding import Design
 from ..._regression.results.draws import SparseDraws
 from ..._regression.results.effects import Fit
@@ -95,7 +94,7 @@ def _change_since(fit: Fit, holder: Data, whole: Data) -> str:
     if holder_of(holder, key) is None:
         return ""
     try:
-        with warnings.catch_warnings(action="ignore", category=DataWarning):  # the fit has given them
+        with muted():  # the fit has given them
             now = read_abundance(holder, key, whole)
     except ValueError as error:
         return str(error)
