@@ -11,7 +11,8 @@ from scipy.interpolate import CubicSpline
 
 import sccomp_bayes as scb
 from sccomp_bayes._regression.design.coding import Design
-from sccomp_bayes._regression.design.formula import parse_formula, term_name
+from sccomp_bayes._regression.design.formula import parse_formula
+from sccomp_bayes._regression.design.grammar import term_name
 from sccomp_bayes._regression.design.study import prepare_study
 
 MODELS = ["robust", "published"]
@@ -49,14 +50,19 @@ def test_terms_adjustments_and_groupings():
     ("formula", "message"),
     [
         ("y ~ age", "left-hand side"),
-        ("~ 0 + age", "removes the intercept"),
-        ("~ age - 1", "removes the intercept"),
         ("~ 1", "nothing to test"),
         ("", "nothing to test"),
         ("~ (1|donor)", "nothing to test"),
-        ("~ age + (age|donor)", "intercept by one column"),
-        ("~ age + (1|site/donor)", "intercept by one column"),
-        ("~ age * (1|donor)", "random intercept"),
+        ("~ age + (1 + time|donor)", "'time' must be a term of the formula too"),
+        ("~ age + (1 + log(age)|donor)", "spelled alike"),
+        ("~ age + (0 + age|donor)", "needs its intercept"),
+        ("~ age + (1|site + donor)", "Cannot read"),
+        ("~ age * (1|donor)", "random term"),
+        ("~ " + "*".join(f"(a{i} + b{i})" for i in range(16)), "limit"),
+        ("~ " + ":".join(f"(a{i} + b{i})" for i in range(30)), "limit"),
+        ("~ (" + "+".join(f"a{i}" for i in range(30)) + ")^99999999999", "limit"),
+        ("~ " + "(" * 5000 + "age" + ")" * 5000, "Cannot read"),
+        ("~ " + "a + " * 100_000 + "a", "Cannot read"),
         ("~ age + age^2", "poly"),
         ("~ age + age:age", "poly"),
         ("~ age + age-group", "back-ticks"),
@@ -192,6 +198,88 @@ def test_adjusted_terms_and_random_intercepts(samples):
     assert found.problem.groups.shape == (2, 24)
 
 
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("C(g, Treatment('ill'))", "C(g, 'ill')"),
+        ('C(g, Treatment(reference="ill"))', "C(g, 'ill')"),
+        ("C(g, contr.treatment(base='ill'))", "C(g, 'ill')"),
+        ("C(g, levels=['ill', 'well'])", "C(g, 'ill')"),
+        ("relevel(factor(g), ref = 'ill')", "C(g, 'ill')"),
+        ("factor(g, levels = c('ill', 'well'))", "C(g, 'ill')"),
+        ("C(g, non-smoker) + C(h, -1.5)", "C(g, 'non-smoker') + C(h, '-1.5')"),
+        ("as.factor(g) + C(h, Treatment)", "C(g) + C(h)"),
+        ("Q('a b') + np.log(x) + log(y + 1)", "`a b` + log(x) + log1p(y)"),
+        ("standardize(x) + center(y) + splines::ns(z, df = 3)", "scale(x) + y + ns(z, 3)"),
+        ("1 + (a + b + c)^2", "a + b + c + a:b + a:c + b:c"),
+        ("d * (a + b)**2", "d + a + b + a:b + d:a + d:b + d:a:b"),
+        ("t + (t|d)", "t + (1 + t|d)"),
+        ("t + (1 + t||d)", "t + (1|d) + (0 + t|d)"),
+        ("t + (1|site/d)", "t + (1|site) + (1|site:d)"),
+    ],
+)
+def test_spellings_of_other_tools(theirs, ours):
+    assert parse_formula(f"~ {theirs}") == parse_formula(f"~ {ours}")
+
+
+def test_a_mean_for_each_group_is_the_same_model(samples):
+    assert study(samples, "~ 0 + arm").design == study(samples, "~ arm").design
+
+
+def test_random_slopes(samples):
+    samples["site"] = np.arange(24) // 2 % 2
+    found = study(samples, "~ log(titre) + sex + C(arm, 'B') + (1 + log(titre) + sex + arm|site) + (1|donor)")
+    slopes = ["log(titre)", "sex", "arm[B]", "arm[A]", "arm[C]"]
+    assert found.random_terms == ["(1|site)", *(f"({name}|site)" for name in slopes), "(1|donor)"]
+    x, ones = found.problem.x, np.ones(24)
+    np.testing.assert_allclose(found.problem.slopes, [ones, *(x - x.mean(axis=0)).T, ones])
+    np.testing.assert_array_equal(found.problem.groups, [samples.site] * 6 + [samples.donor.factorize()[0]])
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_list_of_levels_stands_for_their_mean(samples, model):
+    found = study(samples, "~ arm + log(age)", model)
+    coef = solve(found, samples.arm.map({"A": 1, "B": 2, "C": 6}).astype(float) + np.log(samples.age))
+    against_rest = found.design.contrast("arm", "A", ["B", "C"], {})
+    assert (against_rest.name, against_rest.term) == ("arm[A vs mean(B, C)]", "arm")
+    assert against_rest.weights @ coef == pytest.approx(-3)
+    assert found.design.contrast("age", (20, 80), [10], {}).weights @ coef == pytest.approx(np.log(4))
+    assert [one.term for one in found.design.effects()] == ["arm", "arm", "log(age)"]
+    for level, message in [(["C", "B"], "are both"), (["A", "A"], "twice"), ([], "a list of them")]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            found.design.contrast("arm", level, ["B", "C"], {})
+
+
+def test_variability_is_a_second_design_on_the_same_samples(counts, samples):
+    samples.loc["s3", "age"] = np.nan
+    arguments = counts, samples, parse_formula("~ arm + (1|donor)"), "robust", {}
+    with pytest.warns(scb.DataWarning, match="'age': 's3'"):
+        found = prepare_study(*arguments, variability=parse_formula("~ age"), missing="drop")
+    assert found.variability.term_names == ["age"]
+    assert list(found.covariates) == ["arm", "donor", "age"]
+    assert list(found.counts.index) == list(found.covariates.index) == list(samples.index.drop("s3"))
+    with pytest.raises(ValueError, match="no random terms"):
+        prepare_study(*arguments, variability=parse_formula("~ sex + (1|donor)"))
+
+
+def test_samples_with_a_missing_value_are_dropped_on_request(counts, samples):
+    samples = samples[["age"]].copy()
+    samples.loc["s3", "age"] = np.nan
+    data, by_hand = scb.io.read_abundance(counts, samples), scb.io.read_abundance(counts.drop("s3"), samples)
+    options = {"model": "published", "n_draws": 50}
+    with pytest.raises(ValueError, match='missing="drop"'):
+        scb.tl.dm_regression(data, "~ age")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        scb.tl.dm_regression(data, "~ age", missing="drop", **options)
+        scb.tl.dm_regression(by_hand, "~ age", **options)
+    assert "1 of 24 samples are left out" in str(caught[0].message)
+    for same in [data, data[data.obs_names != "s3"]]:
+        pd.testing.assert_frame_equal(scb.get.effects(same), scb.get.effects(by_hand))
+    data.obs.loc["s3", "age"] = 50
+    with pytest.raises(ValueError, match="'s3' were removed, added or renamed"):
+        scb.get.effects(data)
+
+
 def first_is(column, value):
     return lambda s: s[column].astype(object).where(s.index != "s0", value)
 
@@ -212,6 +300,10 @@ def first_is(column, value):
         (lambda s: s.arm == "A", "~ sex + arm", {"adjust": "x"}, "'arm', 'x' are collinear"),
         (lambda s: (s.arm != "A") & (s.sex == "m"), "~ arm * x", {}, "every combination"),
         (0, "~ C(donor) * arm + age", {}, "only 24 samples"),
+        (0, "~ 0 + age", {}, "removes the intercept"),
+        (0, "~ age - 1", {}, "removes the intercept"),
+        (lambda s: s.donor * 2.5, "~ x + (1 + x|donor)", {}, "'x' does not vary within any value of 'donor'"),
+        (0, "~ arm + (1 + arm|donor)", {}, "the slopes are the samples' own noise"),
         (0, "~ log(sex)", {}, "needs numbers"),
         (0, "~ poly(dose, 2)", {}, "distinct values"),
         (0, "~ C(arm, 'D')", {}, "'D' is not a level"),

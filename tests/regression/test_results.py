@@ -325,12 +325,12 @@ def test_every_kind_of_seed(table, sampled):
     assert coef(None) != coef(None)
 
 
-def test_reading_a_fit_loads_neither_numba_nor_formulaic(table, sampled, tmp_path):
+def test_reading_a_fit_loads_no_numba(table, sampled, tmp_path):
     scb.tl.dm_regression(table, "~ arm")
     table.write_h5ad(tmp_path / "fit.h5ad")
     script = (
         "import sys, anndata, sccomp_bayes as scb; data = anndata.read_h5ad(sys.argv[1]); before = set(sys.modules);"
         "scb.get.contrast(data, 'arm', 'B', 'C'); scb.get.predict(data);"
-        "sys.exit(bool({'numba', 'formulaic'} & set(sys.modules) - before))"
+        "sys.exit(bool({'numba'} & set(sys.modules) - before))"
     )
     assert subprocess.run([sys.executable, "-c", script, tmp_path / "fit.h5ad"]).returncode == 0

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from .._arguments import check_count, check_option, seed_sequence
 from .._compute.tasks import Workers
@@ -12,7 +13,7 @@ from .._regression.design.study import prepare_study
 from .._regression.fit import analyse
 from .._regression.models.priors import resolve_priors
 from .._slots.container import Data, check_writable, resolve
-from .._slots.store.abundance import Abundance, read_abundance
+from .._slots.store.abundance import read_abundance
 from .._slots.store.regression import MADE_BY, write_fit
 from .._slots.store.tree import read_tree
 from .._tree.tree import Tree, tree_over
@@ -24,6 +25,7 @@ def dm_regression(
     *,
     model: Literal["robust", "published"] = "robust",
     adjust: str | Sequence[str] | None = None,
+    missing: Literal["refuse", "drop"] = "refuse",
     tree: bool = False,
     n_chains: int = 4,
     n_draws: int | None = None,
@@ -46,12 +48,16 @@ def dm_regression(
     formula
         The covariates, such as `"~ age + sex * disease + (1|donor)"`. The transforms are `log`, `log2`, `log10`,
         `log1p`, `sqrt`, `scale`, `C`, `poly` and `ns`. Nothing in it is run as code. Levels are compared with the
-        first, or with the one named as in `C(disease, "control")`. Samples that share a donor need `(1|donor)`.
+        first, or with the one named as in `C(disease, "control")`. Samples that share a donor need `(1|donor)`,
+        and `(1 + time|donor)` gives each donor a trend of its own.
     model
         `"robust"` allows for noisy and correlated cell types and outlying samples. `"published"` is the
         Dirichlet-multinomial model of Guo et al., which has no random intercepts.
     adjust
         Terms that are always in the model, whether or not `formula` has them. They are not tested or listed.
+    missing
+        `"drop"` fits the samples that have every covariate in use, and names the rest. By default a missing value is
+        refused.
     tree
         Also fit every layer of the tree that :func:`~sccomp_bayes.tl.cell_type_tree` stored.
     n_chains
@@ -98,6 +104,7 @@ def dm_regression(
     target = resolve(data, mod)
     check_writable(data, mod, key_added, MADE_BY, copy)
     check_option("model", model, ["robust", "published"])
+    check_option("missing", missing, ["refuse", "drop"])
     if not isinstance(tree, bool | np.bool_):
         raise TypeError("`tree` must be True or False. Store the tree itself with `tl.cell_type_tree` first.")
     check_count("n_chains", n_chains, 1)
@@ -107,12 +114,12 @@ def dm_regression(
 
     abundance = read_abundance(target, abundance_key, data)
     terms = parse_formula(formula, adjust, abundance.covariates.columns)
-    fitted_tree = _tree_to_fit(read_tree(target, tree_key), abundance) if tree else None
-    study = prepare_study(abundance.counts, abundance.covariates, terms, model, abundance.varying)
+    stored_tree = read_tree(target, tree_key) if tree else None
+    study = prepare_study(abundance.counts, abundance.covariates, terms, model, abundance.varying, missing=missing)
+    fitted_tree = _tree_to_fit(stored_tree, study.counts, abundance.counts.columns) if stored_tree else None
     params = {
         "formula": formula,
-        "adjust": [name for name, held in zip(study.design.term_names, terms.adjusted, strict=True) if held],
-        "groupings": list(terms.groupings),
+        **study.params,
         "abundance_key": abundance_key,
         "colors": abundance.colors,
     }
@@ -129,8 +136,9 @@ def dm_regression(
     return write_fit(data, mod, key_added, fit, copy)
 
 
-def _tree_to_fit(stored: Tree, abundance: Abundance) -> Tree:
-    tree = tree_over(abundance.counts, stored.names[: stored.n_leaves], stored.clades())
+def _tree_to_fit(stored: Tree, fitted: pd.DataFrame, cell_types: pd.Index) -> Tree:
+    counts = fitted.reindex(columns=cell_types, fill_value=0)
+    tree = tree_over(counts, stored.names[: stored.n_leaves], stored.clades())
     if len(tree.names) == tree.n_leaves + 1:
         raise ValueError("The tree has no node between its leaves and its root. Store another, or leave out `tree`.")
     return tree

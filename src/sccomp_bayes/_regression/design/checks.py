@@ -9,7 +9,7 @@ import pandas as pd
 from ..._labels import labels, names_ids
 from ..._messages import listing, warn
 from .coding import Design
-from .formula import quoted
+from .grammar import quoted
 
 _CONFOUNDED = 0.5  # of a tested column's variance lies between groups, beyond what chance puts there
 _LEAST_CELLS, _LEAST_TYPES = 200, 5  # with fewer, two samples can have the same counts by chance

@@ -5,14 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import reduce
 from itertools import product
+from math import prod
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from ..._messages import listing
 from ..problem import Model
-from .formula import Variable, term_name
+from .grammar import Variable, term_name
 from .variables import Factor
 
 
@@ -26,6 +28,8 @@ class Comparison:
     """A step that compares across covariates (a level, the gap between two values, an SD), in units."""
     rows: np.ndarray
     signs: np.ndarray
+    term: str = ""
+    """The one of `Design.term_names` that it belongs to. A contrast belongs to its column's main effect."""
 
     @property
     def weights(self) -> np.ndarray:
@@ -68,7 +72,7 @@ class Design:
     @property
     def widths(self) -> list[int]:
         """Each term's number of columns."""
-        return [int(np.prod([self._coding(f, term).shape[1] for f in term])) for term in self.terms]
+        return [prod(self._coding(f, term).shape[1] for f in term) for term in self.terms]
 
     @property
     def forced(self) -> np.ndarray:
@@ -114,18 +118,26 @@ class Design:
         ]
 
     def contrast(self, column: str, level: Any, baseline: Any, at: Mapping[str, Any]) -> Comparison:
-        """`column` at `level` against `baseline`, with other columns as in `at` or at their reference."""
+        """`column` at `level` against `baseline`, with other columns as in `at` or at their reference.
+
+        Either side may be a list of values, which stands for their mean.
+        """
         if unknown := [name for name in [column, *at] if name not in self.columns]:
             raise KeyError(f"The fit has no covariate {listing(unknown)}. It has {listing(self.columns, 20)}.")
         if column in at:
             raise ValueError(f"`at` sets the other covariates, not {column!r} itself.")
-        if not all(np.ndim(value) == 0 for value in [level, baseline, *at.values()]):
-            raise TypeError("`level`, `baseline` and each value of `at` must be single values.")
-        pair = pd.DataFrame({**at, column: [level, baseline]}, ["level", "baseline"])
+        if not all(np.ndim(value) == 0 for value in at.values()):
+            raise TypeError("Each value of `at` must be a single value.")
+        sides = [_side("level", level), _side("baseline", baseline)]
+        values = pd.DataFrame({**at, column: sides[0] + sides[1]}, np.repeat(["level", "baseline"], [*map(len, sides)]))
+        unit = " vs ".join(str(side[0]) if len(side) == 1 else f"mean({', '.join(map(str, side))})" for side in sides)
         where = "".join(f", {name}={value}" for name, value in at.items())
-        name = f"{column}[{level} vs {baseline}{where}]"
-        found = Comparison(name, f"{level} vs {baseline}", 1.0, self.rows(self.bases(pair)), np.array([1.0, -1.0]))
-        if not found.weights.any():
+        signs = np.concatenate(
+            [np.full(len(side), sign / len(side)) for side, sign in zip(sides, [1, -1], strict=True)]
+        )
+        term = next(factor.variable.name for factor in self.factors if factor.variable.column == column)
+        found = Comparison(f"{column}[{unit}{where}]", unit, 1.0, self.rows(self.bases(values)), signs, term)
+        if np.abs(found.weights).max() <= 1e-12 * np.abs(found.rows).max():
             raise ValueError(f"`level` and `baseline` are both {level!r}. A contrast needs two values.")
         if found.weights[self.forced].any():
             raise ValueError(
@@ -160,7 +172,18 @@ class Design:
             scale=float(np.prod([step.scale for step in steps])),
             rows=self.rows({f: step.rows[side] for f, step, side in zip(term, steps, corners.T, strict=True)}),
             signs=np.prod([step.signs[side] for step, side in zip(steps, corners.T, strict=True)], axis=0),
+            term=term_name(tuple(self.factors[f].variable for f in term)),
         )
+
+
+def _side(argument: str, given: Any) -> list[Any]:
+    """One side of a contrast, as a list of values."""
+    values = list(given) if is_list_like(given) else [given]
+    if not values or isinstance(given, Mapping) or any(map(is_list_like, values)):
+        raise TypeError(f"`{argument}` must be a single value or a list of them, not {given!r}.")
+    if len(set(values)) < len(values):
+        raise ValueError(f"`{argument}` names a value twice: {listing(values)}.")
+    return values
 
 
 def _steps(factor: Factor) -> list[Comparison]:

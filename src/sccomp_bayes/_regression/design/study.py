@@ -4,19 +4,23 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from natsort import natsorted
 
-from ..._labels import labels, with_cells
+from ..._labels import with_cells
 from ..._limits import check_limit
 from ..._messages import listing, warn
 from ..problem import Model, Problem
 from .checks import warn_of_copies, warn_of_no_replicates, warn_of_shared_origins
 from .coding import Design
-from .formula import Formula, quoted
-from .variables import learn_factor, refuse_missing
+from .formula import Formula
+from .grammar import quoted
+from .random import group_codes, random_columns
+from .samples import incomplete_samples
+from .variables import learn_factor
 
 _CONTROL = re.compile(r"(healthy.?)?(controls?|ctrl)|healthy|normal|untreated|placebo|vehicle|wt|wild.?type", re.I)
 
@@ -29,34 +33,46 @@ class Study:
     covariates: pd.DataFrame
     design: Design
     problem: Problem
+    random_terms: list[str]
+    """The name of each row of `problem.groups`, such as "(1|donor)" and "(visit|donor)"."""
+    variability: Design | None
+    params: dict[str, Any]
+    """What a fit records of the choices made here."""
 
 
 def prepare_study(
-    counts: pd.DataFrame, covariates: pd.DataFrame, formula: Formula, model: Model, varying: Mapping[str, Sequence[str]]
+    counts: pd.DataFrame,
+    covariates: pd.DataFrame,
+    formula: Formula,
+    model: Model,
+    varying: Mapping[str, Sequence[str]],
+    *,
+    variability: Formula | None = None,
+    missing: Literal["refuse", "drop"] = "refuse",
 ) -> Study:
     """Every sample has cells. `varying` explains columns that are no covariates because they vary within samples."""
     check_limit("samples", len(counts), "Fit a random subset of them.")
     check_limit("cell types", counts.shape[1], "Use coarser labels, and check that the columns are not genes.")
     check_limit("counts", counts.size, "Use fewer samples or coarser labels.")
-    _refuse_unknown_columns(formula.columns, covariates, varying)
-    if formula.groupings and model == "published":
+    in_use = list(dict.fromkeys(formula.columns + (variability.columns if variability else [])))
+    _refuse_unknown_columns(in_use, covariates, varying)
+    if formula.random and model == "published":
         raise ValueError(
-            "The published model has no random intercepts. Use `model='robust'`, or "
-            f"`adjust='C({formula.groupings[0]})'` for a fixed effect of each group."
+            "The published model has no random intercepts or slopes. Use `model='robust'`, or "
+            f"`adjust='C({quoted(formula.random[0].columns[-1])})'` for a fixed effect of each group."
         )
+    if variability and variability.random:
+        raise ValueError("`variability` takes no random terms. Put them in `formula`.")
+    lacking = incomplete_samples(covariates[in_use], missing)
+    counts, covariates = counts.drop(lacking), covariates.drop(lacking)
     used = with_cells(counts)
     if min(used.shape) < 2:
         raise ValueError(f"A fit needs two samples and two cell types with cells, not {len(used)} and {used.shape[1]}.")
 
-    variables = formula.variables
-    factors = [learn_factor(variable, covariates[variable.column]) for variable in variables]
-    terms = [[variables.index(variable) for variable in term] for term in formula.terms]
-    design = Design(model, factors, terms, list(formula.adjusted))
-    check_limit("design columns", sum(design.widths), "Use fewer terms; for donors or batches, write (1|column).")
-    check_limit("coefficients", sum(design.widths) * used.shape[1], "Use fewer terms or coarser labels.")
-    bases = design.bases(covariates)
-    _refuse_collinear(design, bases)
-    groups = {column: _groups(covariates[column], design) for column in formula.groupings}
+    design, bases = _learn_design(formula, covariates, model, used.shape[1])
+    spread = _learn_design(variability, covariates, model, used.shape[1])[0] if variability else None
+    random = random_columns(formula.random, covariates, design, bases)
+    groups = {term.grouping: group_codes(covariates[list(term.columns)]) for term in formula.random}
 
     if len(empty := counts.columns.difference(used.columns, sort=False)):
         warn(f"Cell types without any cells are left out: {listing(empty)}.")
@@ -70,10 +86,34 @@ def prepare_study(
         x=np.array(design.rows(bases), order="C"),
         forced=design.forced,
         term=design.level_sets,
-        groups=np.array(list(groups.values()), dtype=np.int64).reshape(len(groups), len(used)),
+        groups=np.array([column.codes for column in random], dtype=np.int64).reshape(len(random), len(used)),
         report=np.array([effect.weights * effect.scale for effect in design.effects()]),
+        slopes=np.array([column.values for column in random]).reshape(len(random), len(used)),
     )
-    return Study(used, covariates[formula.columns], design, problem)
+    params = {
+        "adjust": [name for name, held in zip(design.term_names, design.adjusted, strict=True) if held],
+        "groupings": list(groups),
+        "incomplete_samples": list(lacking),
+    }
+    return Study(used, covariates[in_use], design, problem, [column.name for column in random], spread, params)
+
+
+def _learn_design(
+    formula: Formula, covariates: pd.DataFrame, model: Model, n_types: int
+) -> tuple[Design, dict[int, np.ndarray]]:
+    """The design of the fixed terms, and its bases for the samples."""
+    variables = formula.variables
+    factors = [learn_factor(variable, covariates[variable.column]) for variable in variables]
+    # With a column for every level, `~ 0 + group` is the model `~ group`.
+    if not formula.has_intercept and not any(factor.levels for factor in factors):
+        raise ValueError("The formula removes the intercept, which every cell type needs. Leave out the 0 or -1.")
+    terms = [[variables.index(variable) for variable in term] for term in formula.terms]
+    design = Design(model, factors, terms, list(formula.adjusted))
+    check_limit("design columns", sum(design.widths), "Use fewer terms; for donors or batches, write (1|column).")
+    check_limit("coefficients", sum(design.widths) * n_types, "Use fewer terms or coarser labels.")
+    bases = design.bases(covariates)
+    _refuse_collinear(design, bases)
+    return design, bases
 
 
 def _refuse_unknown_columns(columns: list[str], covariates: pd.DataFrame, varying: Mapping[str, Sequence[str]]) -> None:
@@ -117,19 +157,6 @@ def _refuse_collinear(design: Design, bases: Mapping[int, np.ndarray]) -> None:
                 else "Leave one of them out; donors or batches that lie within groups go in as (1|column)."
             )
         )
-
-
-def _groups(values: pd.Series, design: Design) -> np.ndarray:
-    refuse_missing(values)
-    codes, found = pd.factorize(labels(values))
-    term = f"(1|{values.name})"
-    if values.name in design.columns:
-        raise ValueError(f"{values.name!r} is both a fixed term and the random intercept {term}. Keep one.")
-    if len(found) == 1:
-        raise ValueError(f"{term} needs several groups, but {values.name!r} is {found[0]!r} in every sample.")
-    if len(found) == len(values):
-        raise ValueError(f"{term} has one sample a level, so it is the samples' own noise. Leave it out.")
-    return codes
 
 
 def _warn_of_few_types(n_types: int) -> None:

@@ -10,7 +10,7 @@ from natsort import natsorted
 from ..._labels import labels, names_ids
 from ..._limits import check_limit
 from ..._messages import listing, warn
-from .formula import TRANSFORMS, Variable
+from .grammar import TRANSFORMS, Variable
 
 _MISSING_TEXT = ["", "nan", "NaN", "<NA>"]
 _GROUPS = ("donor", "sample", "group")
@@ -43,6 +43,14 @@ class Factor:
         if self.kind == "numeric":
             return int(self.variable.argument or 1)
         return len(self.levels) or 2
+
+    @property
+    def column_names(self) -> list[str]:
+        """What each column of the basis is called."""
+        name = self.variable.name
+        if self.width == 1:
+            return [name]
+        return [f"{name}[{level}]" for level in self.levels or range(1, self.width + 1)]
 
     def basis(self, values: pd.Series) -> np.ndarray:
         """A row for each of `values`."""
@@ -94,16 +102,18 @@ def learn_factor(variable: Variable, values: pd.Series) -> Factor:
     return Factor(variable, "numeric", [], float(x.mean()), spread, unit, knots, whitening.tolist())
 
 
-def refuse_missing(values: pd.Series) -> None:
-    """Samples are never dropped behind the user's back."""
+def is_missing(values: pd.Series) -> np.ndarray:
+    """Which values are missing, or are text that says so."""
     missing = values.isna()
     if not pd.api.types.is_numeric_dtype(values):
         missing |= labels(values).str.strip().isin(_MISSING_TEXT)
-    if missing.any():
-        raise ValueError(
-            f"{values.name!r} has a missing value for {listing(values.index[missing])}. "
-            "Fill it in, or leave those samples out."
-        )
+    return missing.to_numpy()
+
+
+def refuse_missing(values: pd.Series, fix: str = "Fill it in.") -> None:
+    """Samples are never dropped behind the user's back."""
+    if (missing := is_missing(values)).any():
+        raise ValueError(f"{values.name!r} has a missing value for {listing(values.index[missing])}. {fix}")
 
 
 def _are_numbered_groups(column: str, values: pd.Series) -> bool:

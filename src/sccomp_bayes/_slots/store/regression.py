@@ -13,6 +13,7 @@ import numpy as np
 from ..._labels import text_index, with_cells
 from ..._messages import listing, muted
 from ..._regression.design.coding import Design
+from ..._regression.design.samples import still_left_out
 from ..._regression.results.draws import SparseDraws
 from ..._regression.results.effects import Fit
 from ..._regression.results.layers import Layer
@@ -102,7 +103,7 @@ def _change_since(fit: Fit, holder: Data, whole: Data) -> str:
 
 
 def _difference(fit: Fit, now: Abundance) -> str:
-    counts = with_cells(now.counts)
+    counts = with_cells(now.counts[~still_left_out(fit.params, fit.covariates.columns, now.covariates)])
     for what, before, after in zip(["samples", "cell types"], fit.counts.axes, counts.axes, strict=True):
         if len(differing := before.symmetric_difference(after, sort=False)):
             return f"The {what} {listing(differing)} were removed, added or renamed."
