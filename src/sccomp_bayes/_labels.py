@@ -5,7 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+from natsort import index_natsorted
 
+# What R, Excel, databases and pandas write for a missing value. "None" is not among them: it can be a treatment.
+MISSING_WORDS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
 _ID_WORDS = {
     "any": "id|name",
     "donor": "patient|donor|subject|individual|participant|mouse|animal",
@@ -30,6 +33,27 @@ def text_index(values: Iterable[object]) -> pd.Index:
 def labels(values: pd.Series) -> pd.Series:
     """Values as the text that names a level, so that 1, 1.0 and "1" are one level."""
     return pd.Series(text_index(values), values.index, dtype=object)
+
+
+def encode(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Each row's code (-1 if missing) and the codes' labels, in the order that saving the column would give them."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, labels = column.array.codes, text_index(column.cat.categories)
+        if labels.is_unique:
+            return codes, labels
+        ordered = labels.unique()
+    else:
+        codes, values = pd.factorize(column)
+        labels = text_index(values)
+        order = values.argsort() if values.dtype.kind in "biufmM" else index_natsorted(labels)
+        ordered = labels[order].unique()
+    return np.append(ordered.get_indexer(labels), -1).astype(np.int32)[codes], ordered
+
+
+def levels_in_order(column: pd.Series) -> list[str]:
+    """The labels that occur in a column, in the order of `encode`, so that saving changes no baseline."""
+    codes, names = encode(column)
+    return list(names[np.unique(codes[codes >= 0])])
 
 
 def with_cells(counts: pd.DataFrame) -> pd.DataFrame:

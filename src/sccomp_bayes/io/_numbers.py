@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
+from .._labels import MISSING_WORDS as MISSING  # noqa: F401
+
 _SPACING = "[ \u00a0\u202f'’]"
 
 

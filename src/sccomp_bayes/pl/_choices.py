@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
-from natsort import natsorted
 
+from .._labels import levels_in_order, text_index
 from .._messages import listing
 
 if TYPE_CHECKING:
@@ -48,11 +48,9 @@ def is_continuous(values: pd.Series) -> bool:
 
 def as_groups(values: pd.Series) -> pd.Categorical:
     """A column's groups in their natural order, named in text. Samples without a value make a last group."""
-    present = values.dropna().drop_duplicates()
-    is_text = values.dtype.kind == "O" and not isinstance(values.dtype, pd.CategoricalDtype)
-    levels = natsorted(present) if is_text else list(present.sort_values())
+    levels = levels_in_order(values)
     if len(levels) > MOST_GROUPS:
         raise ValueError(f"{values.name!r} has {len(levels):,} groups, and a figure holds {MOST_GROUPS}. Merge some.")
-    names = {level: f"{level:.12g}" if isinstance(level, float) else str(level) for level in levels}
-    labels = [names.get(value, "(missing)") for value in values]
+    names = {level: f"{float(level):.12g}" if values.dtype.kind == "f" else level for level in levels}
+    labels = [names.get(label, "(missing)") for label in text_index(values).where(values.notna())]
     return pd.Categorical(labels, list(dict.fromkeys([*names.values(), *labels])))

@@ -6,13 +6,14 @@ from typing import Literal
 import pandas as pd
 
 from .._arguments import check_count
+from .._labels import MISSING_WORDS
 from .._messages import listing, warn
 from .._slots.container import Data, check_writable, holder_of, resolve
 from .._slots.read.metadata import merge_covariates
 from .._slots.read.obs import obs_column, obs_columns
 from .._slots.store.abundance import MADE_BY, Counting, write_cell_counts
 
-_MISSING_AS_TEXT = ("", "nan", "<NA>", "None")  # what `astype(str)` and `fillna("")` leave
+_MISSING_AS_TEXT = MISSING_WORDS | {"None"}  # what `astype(str)` makes of None
 
 
 def cell_abundance(

@@ -6,12 +6,11 @@ from anndata import AnnData
 
 from .._arguments import check_count
 from .._deconvolution.pooling import pool_cells
-from .._labels import text_index
+from .._labels import encode, text_index
 from .._limits import check_limit
 from .._messages import listing, warn
 from .._slots.container import Data, resolve
 from .._slots.read.expression import read_expression
-from .._slots.read.labels import encode
 from .._slots.read.obs import column_for
 from .._slots.store.tables import annotation_table
 

@@ -7,11 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ..._labels import text_index
+from ..._labels import encode, text_index
 from ..._limits import LIMITS, check_limit
 from ..._messages import listing
 from ..container import Data
-from .labels import encode
 from .obs import obs_column
 
 _CELLS_IN_CACHE = 1 << 16

@@ -10,11 +10,10 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from ..._labels import text_index
+from ..._labels import encode, text_index
 from ..._messages import listing
 from ..container import Data, modalities
 from ..store.abundance import Abundance
-from .labels import encode
 from .obs import in_memory, obs_column
 
 _CELLS_PER_TYPE = 500

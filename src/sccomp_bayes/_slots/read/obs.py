@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._labels import encode
 from ..._messages import listing, warn
 from ..container import Data, modalities
-from .labels import encode
 
 
 def in_memory(table: Any) -> pd.DataFrame:

@@ -12,11 +12,10 @@ from anndata import AnnData
 
 from ..._deconvolution.blocks import dense_rows
 from ..._deconvolution.library import Study
-from ..._labels import text_index
+from ..._labels import encode, text_index
 from ..._limits import check_limit
 from ..._messages import listing
 from .expression import gene_names, read_expression
-from .labels import encode
 from .obs import in_memory
 
 ReferenceInput: TypeAlias = AnnData | Sequence[AnnData]

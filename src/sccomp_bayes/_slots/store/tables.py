@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._labels import as_text, text_index
+from ..._labels import as_text, encode, text_index
 from ..._messages import listing, warn
-from ..read.labels import encode
 
 
 def pack_table(frame: pd.DataFrame) -> dict[str, Any]:
