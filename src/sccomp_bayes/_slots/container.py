@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 from anndata import AnnData
+
+from .._messages import listing
+from .integrity import checksum, damage_in_format_1, row_checksums
 
 if TYPE_CHECKING:
     from mudata import MuData
@@ -46,16 +51,44 @@ def is_result(entry: object, made_by: str) -> bool:
 
 
 def read_slot(data: Data, key: str, made_by: str) -> tuple[Data, Mapping[str, Any]]:
-    """The holder of the result `uns[key]`, and that result. `made_by` names the call that makes it."""
+    """The holder of the result `uns[key]`, and that result if it is whole. `made_by` names its maker."""
     holder = holder_of(data, key)
     if holder is None:
         raise KeyError(f"There is no `uns[{key!r}]`. Run `{made_by}` first.")
     slot = holder.uns[key]
     if not is_result(slot, made_by):
         raise ValueError(f"`uns[{key!r}]` is not a result of `{made_by}`. Check `key=`, or run it again.")
-    if slot["format_version"] > FORMAT_VERSION:
+    version = slot.get("format_version")
+    if version is not None and version > FORMAT_VERSION:
         raise ValueError(f"`uns[{key!r}]` was written by a later release. Upgrade sccomp-bayes to read it.")
+    mend = f"Read it from a whole copy of the file, or run `{made_by}` again."
+    if version == 1 and "checksum" not in slot:
+        if damaged := damage_in_format_1(slot):
+            raise ValueError(f"`uns[{key!r}]` is damaged: its entry {damaged!r} has lost values. {mend}")
+    elif "checksum" not in slot:
+        raise ValueError(
+            f"`uns[{key!r}]` has lost entries. It was damaged, or merged from objects with different results, such as "
+            f"samples that were deconvolved with different references, genes or settings. Run `{made_by}` again."
+        )
+    elif checksum({**slot, "checksum": None}) != slot["checksum"]:
+        raise ValueError(f"`uns[{key!r}]` is damaged or was edited: it no longer matches its checksum. {mend}")
+    elif "obsm_widths" in slot:
+        _check_rows(holder, key, slot, mend)
     return holder, slot
+
+
+def _check_rows(holder: Data, key: str, slot: Mapping[str, Any], mend: str) -> None:
+    widths = {**json.loads(slot["obsm_widths"]), f"{key}_checksum": 1}
+    if missing := [name for name in widths if name not in holder.obsm]:
+        raise KeyError(f"`obsm` has lost {listing(missing)}. {mend}")
+    # An outer join with a wider result leaves empty columns behind, also once that result's samples are gone.
+    *parts, stored = (np.asarray(holder.obsm[name])[:, :width] for name, width in widths.items())
+    if (differs := (row_checksums(parts, int(slot["checksum"])) != stored)[:, 0]).any():
+        raise ValueError(
+            f"What `obsm` holds for the samples {listing(holder.obs_names[differs])} does not belong to "
+            f"`uns[{key!r}]`. It was damaged or edited, or was made with other references, genes or settings, or not "
+            f"at all. {mend}"
+        )
 
 
 def check_writable(data: Data, mod: str | None, key: str, made_by: str, copy: bool) -> None:
@@ -86,12 +119,22 @@ def write_slot(
     obsm: Mapping[str, Any] | None = None,
     copy: bool = False,
 ) -> Data | None:
-    """Store a finished result in one step, and return what a `tl` function returns."""
+    """Store a finished result in one step, with checksums, and return what a `tl` function returns.
+
+    `slot` nests text, numbers and arrays. `obsm` holds numeric arrays with a row for each sample.
+    """
     check_writable(data, mod, key, made_by, copy)
+    entry = {**slot, "made_by": made_by, "format_version": FORMAT_VERSION}
+    parts = dict(obsm or {})
+    if parts:
+        entry["obsm_widths"] = json.dumps({name: part.shape[1] for name, part in parts.items()})
+    entry["checksum"] = checksum(entry)
+    if parts:
+        parts[f"{key}_checksum"] = row_checksums(list(parts.values()), entry["checksum"])
     if copy:
         data = data.copy()
     target = resolve(data, mod)
-    for name, value in (obsm or {}).items():
-        target.obsm[name] = value
-    target.uns[key] = {**slot, "made_by": made_by, "format_version": FORMAT_VERSION}
+    for name, part in parts.items():
+        target.obsm[name] = part
+    target.uns[key] = entry
     return data if copy else None

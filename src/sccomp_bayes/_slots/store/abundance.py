@@ -110,8 +110,13 @@ def read_abundance(data: Data, key: str = KEY, whole: Data | None = None) -> Abu
             "`scb.tl.cell_abundance`, and for bulk samples `scb.tl.blend`. Pass a table of counts, also one that "
             "`anndata.concat` made, through `scb.io.read_abundance`."
         )
-    is_blend = is_result(holder.uns[key], BLEND_MADE_BY)
-    slot = {"source": "blend", "blend_key": key} if is_blend else read_slot(holder, key, MADE_BY)[1]
+    entry = holder.uns[key]
+    if is_result(entry, BLEND_MADE_BY):
+        slot: Mapping[str, Any] = {"source": "blend", "blend_key": key}
+    elif is_result(entry, MADE_BY) and entry.get("source") == "table" and "checksum" not in entry:
+        slot = entry  # tables of different cell types were joined: their counts are in `X`, and are checked there
+    else:
+        slot = read_slot(holder, key, MADE_BY)[1]
     readers = {"cells": _from_cells, "table": _from_table, "blend": _from_blend}
     if slot.get("source") not in readers:
         raise ValueError(f"`uns[{key!r}]` was merged from objects of different kinds. Run `{MADE_BY}` again.")
