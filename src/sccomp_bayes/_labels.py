@@ -14,8 +14,13 @@ _ID_WORDS = {
     "donor": "patient|donor|subject|individual|participant|mouse|animal",
     "sample": "sample|specimen|barcode|library|ident",
     "group": "batch|replicate|lane|plate|pool|site|centre|center|family|litter|cage",
+    "run": "run|date|experiment|chip|flowcell",
     "gene": "gene|symbol|entrez|entrezgene|ensembl|feature|probe|transcript",
 }
+_MEASUREMENT = re.compile(
+    r"\b(age|bmi|weight|height|size|dose|score|grade|stage|severity|count|depth|cells|reads|pmi|rin|passage|"
+    r"time ?point|time|visit|hours?|weeks?|months?|years?|days|[hd]p[fi])\b"
+)
 
 
 def as_text(value: object) -> str:
@@ -63,7 +68,17 @@ def with_cells(counts: pd.DataFrame) -> pd.DataFrame:
 
 def names_ids(header: object, *kinds: str) -> bool:
     """Whether a header says that its column holds ids of `kinds`: "PatientID" and "mouse no." do, "n_samples" not."""
-    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", str(header))).lower()
     nouns = "|".join(_ID_WORDS[kind] for kind in kinds)
     pattern = rf"(?!(n|num|is|has) |.* (per|of) )(.* )?({nouns})(s| ?id| no| nr| number| code| name)?"
-    return re.fullmatch(pattern, words) is not None
+    return re.fullmatch(pattern, header_words(header)) is not None and not names_measurement(header)
+
+
+def names_measurement(header: object) -> bool:
+    """Whether a header names a common quantity, as "age_donor" does. "time_batch_id" is an id all the same."""
+    words = header_words(header)
+    return _MEASUREMENT.search(words) is not None and not re.search(rf"\b({_ID_WORDS['any']})$", words)
+
+
+def header_words(header: object) -> str:
+    """A header's words in lower case, however it joins them."""
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", str(header))).lower()

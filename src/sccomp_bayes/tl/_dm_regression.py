@@ -26,6 +26,7 @@ def dm_regression(
     model: Literal["robust", "published"] = "robust",
     adjust: str | Sequence[str] | None = None,
     missing: Literal["refuse", "drop"] = "refuse",
+    add_random: bool = True,
     tree: bool = False,
     n_chains: int = 4,
     n_draws: int | None = None,
@@ -58,6 +59,9 @@ def dm_regression(
     missing
         `"drop"` fits the samples that have every covariate in use, and names the rest. By default a missing value is
         refused.
+    add_random
+        If the formula leaves out a column, such as a donor or a cage, whose values lie within the tested groups and
+        make samples alike, add its random intercept and say so. `False` fits the formula as it is written.
     tree
         Also fit every layer of the tree that :func:`~sccomp_bayes.tl.cell_type_tree` stored.
     n_chains
@@ -115,7 +119,9 @@ def dm_regression(
     abundance = read_abundance(target, abundance_key, data)
     terms = parse_formula(formula, adjust, abundance.covariates.columns)
     stored_tree = read_tree(target, tree_key) if tree else None
-    study = prepare_study(abundance.counts, abundance.covariates, terms, model, abundance.varying, missing=missing)
+    study = prepare_study(
+        abundance.counts, abundance.covariates, terms, model, abundance.varying, missing=missing, add_random=add_random
+    )
     fitted_tree = _tree_to_fit(stored_tree, study.counts, abundance.counts.columns) if stored_tree else None
     params = {
         "formula": formula,

@@ -1,18 +1,19 @@
-"""Whether the samples are the independent replicates that a design takes them for."""
+"""Designs that can be fitted, but whose results are easily misread."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from natsort import natsorted
+from scipy.special import stdtrit
 
-from ..._labels import labels, names_ids
 from ..._messages import listing, warn
 from .coding import Design
 from .grammar import quoted
 
-_CONFOUNDED = 0.5  # of a tested column's variance lies between groups, beyond what chance puts there
-_LEAST_CELLS, _LEAST_TYPES = 200, 5  # with fewer, two samples can have the same counts by chance
+_CONTROL = re.compile(r"(healthy.?)?(controls?|ctr?l)|healthy|normal|untreated|placebo|vehicle|wt|wild.?type", re.I)
+_FAR = 6  # SDs of the other samples
 
 
 def warn_of_no_replicates(
@@ -37,71 +38,56 @@ def warn_of_no_replicates(
                 break
 
 
-def warn_of_shared_origins(
-    design: Design, bases: Mapping[int, np.ndarray], covariates: pd.DataFrame, groups: Mapping[str, np.ndarray]
-) -> None:
-    """Name the columns that the design leaves out, although their names say that samples share a donor or a batch.
-
-    Repeated donors always matter. A batch is named only if it goes with a tested covariate, as most studies have some.
-    """
-    every_level = replace(design, model="robust")  # the baseline may be the one level that has donors of its own
-    tested = every_level.rows(bases)[:, ~every_level.forced]
-    held = [term[0] for term, adjusted in zip(design.terms, design.adjusted, strict=True) if adjusted]
-    fixed = [bases[f].argmax(axis=1) for f in held if design.factors[f].kind != "numeric"]
-    covered = list(groups.values())
-    for column, values in covariates.items():
-        if column in design.columns or not names_ids(column, "donor", "sample", "group") or _is_measured(values):
-            continue
-        codes = _group_codes(values)
-        n_groups = codes.max() + 1
-        if not 1 < n_groups < len(codes) or any(_lies_within(other, codes) for other in fixed):
-            continue
-        if any(_lies_within(other, codes) and _lies_within(codes, other) for other in covered):
-            continue
-        is_confounded = _share_between(tested, codes).max() > _CONFOUNDED
-        if is_confounded or (names_ids(column, "donor") and n_groups > 2):
-            covered.append(codes)
-            risk = (
-                "A tested covariate goes with it, so differences between its groups can pass for effects"
-                if is_confounded
-                else "Differences between its groups can hide effects"
-            )
-            fix = f"Add (1|{quoted(column)}) to the formula" + (
-                ", under the default model" * (design.model == "published")
-            )
+def warn_of_deciding_samples(design: Design, bases: Mapping[int, np.ndarray], covariates: pd.DataFrame) -> None:
+    """Name the few samples whose values lie so far out that a trend is theirs alone, such as an age of 999."""
+    for f, factor in enumerate(design.factors):
+        if factor.kind == "numeric" and len(far := _far_out(bases[f][:, 0])):
+            column = factor.variable.column
             warn(
-                f"The {len(codes):,} samples have only {n_groups:,} values of {column!r}, but count as independent. "
-                f"{risk}. {fix}."
+                f"The effect of {factor.variable.name!r} is decided by {listing(covariates.index[far])} alone, with "
+                f"{column!r} at {listing(covariates[column].iloc[far].unique())}, far from all other samples. If that "
+                "is a slip or a code for a missing value, correct it. If it is true, consider a logarithm."
             )
 
 
-def warn_of_copies(counts: pd.DataFrame) -> None:
-    """Name the samples that repeat another's counts, as after joining tables that overlap."""
-    values = counts.to_numpy()
-    telling = counts[(values.sum(axis=1) >= _LEAST_CELLS) & ((values > 0).sum(axis=1) >= _LEAST_TYPES)]
-    if len(copies := telling.index[telling.duplicated()]):
+def _far_out(values: np.ndarray) -> np.ndarray:
+    """The positions of at most a fifth of `values` that hold most of their variance, beyond a wide gap."""
+    centred = values - np.median(values)
+    order = np.argsort(np.abs(centred))
+    ranked, n = centred[order], len(values)
+    kept = np.arange(max(n - max(n // 5, 1), 3), n)
+    means = np.cumsum(ranked)[kept - 1] / kept
+    squares = np.maximum(np.cumsum(ranked**2)[kept - 1] - kept * means**2, 0)
+    # Among few samples, chance alone leaves wide gaps.
+    reach = np.maximum(_FAR, -stdtrit(kept - 1, 0.001 / n)) * np.sqrt(squares / (kept - 1))
+    gaps = np.abs(ranked[kept]) - np.abs(ranked[kept - 1])
+    decides = (gaps > reach) & (squares > 1e-12) & (squares < 0.5 * n * values.var())
+    return order[kept[decides.argmax()] :] if decides.any() else order[:0]
+
+
+def warn_of_few_types(n_types: int) -> None:
+    if n_types == 2:
         warn(
-            f"The samples {listing(copies)} have exactly the counts of others. If they are copies, leave them out: "
-            "they count as replicates, and make effects look surer than they are."
+            "With two cell types only their ratio can be identified: a rise in one is a fall in the other, and the "
+            "evidence is split between their PPIs. Read `log2_fold_change` and its interval instead."
+        )
+    elif n_types == 3:
+        warn(
+            "With three cell types, a change in one cannot be told from the opposite change in the other two. The "
+            "PPIs assume that fewer types changed; `log2_fold_change` means the same either way."
         )
 
 
-def _is_measured(values: pd.Series) -> bool:
-    """Such as `is_donor` or `weight_mouse`, whatever the name suggests."""
-    return values.dtype.kind == "b" or (values.dtype.kind == "f" and bool((values.dropna() % 1).any()))
-
-
-def _group_codes(values: pd.Series) -> np.ndarray:
-    """A sample without a value is a group of its own."""
-    codes = pd.factorize(labels(values))[0]
-    return pd.factorize(np.where(values.isna(), -1 - np.arange(len(codes)), codes))[0]
-
-
-def _lies_within(fine: np.ndarray, coarse: np.ndarray) -> bool:
-    return len(np.unique(fine * (coarse.max() + 1) + coarse)) == len(np.unique(fine))
-
-
-def _share_between(x: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Each column's adjusted R² on the groups."""
-    within = x - pd.DataFrame(x).groupby(codes).transform("mean").to_numpy()
-    return 1 - (within**2).sum(axis=0) / (len(x) - codes.max() - 1) / x.var(axis=0, ddof=1)
+def warn_of_odd_baselines(design: Design, covariates: pd.DataFrame) -> None:
+    """The level that sorts first silently decides the sign of effects, and which comparisons are listed."""
+    for factor in (design.factors[f] for f in design.tested_factors):
+        column, levels = factor.variable.column, factor.levels
+        is_chosen = factor.variable.argument or getattr(covariates[column].dtype, "ordered", False)
+        controls = [level for level in levels if _CONTROL.fullmatch(level)]
+        if is_chosen or levels not in (sorted(levels), natsorted(levels)):
+            continue
+        if controls and levels[0] not in controls:
+            warn(
+                f"The levels of {column!r} are compared with {levels[0]!r}, which sorts first, and not with "
+                f"{controls[0]!r}. Choose the baseline in the formula, as in C({quoted(column)}, {controls[0]!r})."
+            )

@@ -75,6 +75,11 @@ class Design:
         return [prod(self._coding(f, term).shape[1] for f in term) for term in self.terms]
 
     @property
+    def tested_factors(self) -> list[int]:
+        """The positions of the factors that are in a tested term."""
+        return sorted({f for term, held in zip(self.terms, self.adjusted, strict=True) if not held for f in term})
+
+    @property
     def forced(self) -> np.ndarray:
         """Which columns are only adjusted for."""
         return np.repeat(self.adjusted, self.widths)

@@ -11,6 +11,7 @@ from ..._labels import labels
 from ..._limits import check_limit
 from .coding import Design
 from .grammar import RandomTerm, term_name
+from .variables import refuse_two_spellings
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def random_columns(
     columns = []
     for grouping in dict.fromkeys(term.columns for term in terms):
         codes, name = _groups(covariates, grouping, design), ":".join(grouping)
-        own = [RandomColumn(f"(1|{name})", codes, np.ones(len(codes)))]
+        own = [intercept(name, codes)]
         for term in terms:
             if term.columns == grouping and term.slope:
                 own += _slopes(term, codes, design, bases)
@@ -40,12 +41,19 @@ def random_columns(
     return columns
 
 
+def intercept(grouping: str, codes: np.ndarray) -> RandomColumn:
+    """The random intercept of the groups `codes`."""
+    return RandomColumn(f"(1|{grouping})", codes, np.ones(len(codes)))
+
+
 def group_codes(table: pd.DataFrame) -> np.ndarray:
     """A number from 0 for each combination of labels, in order of appearance."""
     return pd.MultiIndex.from_arrays([labels(values) for _, values in table.items()]).factorize()[0]
 
 
 def _groups(covariates: pd.DataFrame, grouping: tuple[str, ...], design: Design) -> np.ndarray:
+    for column in grouping:
+        refuse_two_spellings(column, list(labels(covariates[column]).unique()))
     codes, name = group_codes(covariates[list(grouping)]), ":".join(grouping)
     if set(grouping) <= set(design.columns):
         raise ValueError(f"{name!r} is both a fixed term and the random intercept (1|{name}). Keep one.")

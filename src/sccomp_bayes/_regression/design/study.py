@@ -1,6 +1,5 @@
 """From counts, covariates and a formula to the sampler's problem. Whatever cannot be fitted is refused here."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -8,21 +7,19 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from natsort import natsorted
 
 from ..._labels import with_cells
 from ..._limits import check_limit
 from ..._messages import listing, warn
 from ..problem import Model, Problem
-from .checks import warn_of_copies, warn_of_no_replicates, warn_of_shared_origins
+from .checks import warn_of_deciding_samples, warn_of_few_types, warn_of_no_replicates, warn_of_odd_baselines
 from .coding import Design
 from .formula import Formula
 from .grammar import quoted
-from .random import group_codes, random_columns
-from .samples import incomplete_samples
+from .omitted import units_to_add
+from .random import group_codes, intercept, random_columns
+from .samples import copied_samples, incomplete_samples
 from .variables import learn_factor
-
-_CONTROL = re.compile(r"(healthy.?)?(controls?|ctrl)|healthy|normal|untreated|placebo|vehicle|wt|wild.?type", re.I)
 
 
 @dataclass(frozen=True)
@@ -49,6 +46,7 @@ def prepare_study(
     *,
     variability: Formula | None = None,
     missing: Literal["refuse", "drop"] = "refuse",
+    add_random: bool = True,
 ) -> Study:
     """Every sample has cells. `varying` explains columns that are no covariates because they vary within samples."""
     check_limit("samples", len(counts), "Fit a random subset of them.")
@@ -65,6 +63,8 @@ def prepare_study(
         raise ValueError("`variability` takes no random terms. Put them in `formula`.")
     lacking = incomplete_samples(covariates[in_use], missing)
     counts, covariates = counts.drop(lacking), covariates.drop(lacking)
+    copies = copied_samples(counts, covariates[in_use])
+    counts, covariates = counts.drop(copies), covariates.drop(copies)
     used = with_cells(counts)
     if min(used.shape) < 2:
         raise ValueError(f"A fit needs two samples and two cell types with cells, not {len(used)} and {used.shape[1]}.")
@@ -76,11 +76,13 @@ def prepare_study(
 
     if len(empty := counts.columns.difference(used.columns, sort=False)):
         warn(f"Cell types without any cells are left out: {listing(empty)}.")
-    _warn_of_few_types(used.shape[1])
-    warn_of_no_replicates(design, bases, covariates, groups)
-    warn_of_shared_origins(design, bases, covariates, groups)
-    warn_of_copies(used)
-    _warn_of_odd_baselines(design, covariates)
+    warn_of_few_types(used.shape[1])
+    warn_of_deciding_samples(design, bases, covariates)
+    warn_of_odd_baselines(design, covariates)
+    units = units_to_add(used, covariates, design, bases, groups, add_random)
+    added = {":".join(columns): codes for columns, codes in units.items()}
+    warn_of_no_replicates(design, bases, covariates, groups | added)
+    random += [intercept(column, codes) for column, codes in added.items()]
     problem = Problem(
         counts=np.array(used, dtype=float, order="C"),
         x=np.array(design.rows(bases), order="C"),
@@ -92,9 +94,12 @@ def prepare_study(
     )
     params = {
         "adjust": [name for name, held in zip(design.term_names, design.adjusted, strict=True) if held],
-        "groupings": list(groups),
+        "groupings": [*groups, *added],
+        "added_groupings": list(added),
         "incomplete_samples": list(lacking),
+        "copied_samples": list(copies),
     }
+    in_use = list(dict.fromkeys([*in_use, *(column for columns in units for column in columns)]))
     return Study(used, covariates[in_use], design, problem, [column.name for column in random], spread, params)
 
 
@@ -157,32 +162,3 @@ def _refuse_collinear(design: Design, bases: Mapping[int, np.ndarray]) -> None:
                 else "Leave one of them out; donors or batches that lie within groups go in as (1|column)."
             )
         )
-
-
-def _warn_of_few_types(n_types: int) -> None:
-    if n_types == 2:
-        warn(
-            "With two cell types only their ratio can be identified: a rise in one is a fall in the other, and the "
-            "evidence is split between their PPIs. Read `log2_fold_change` and its interval instead."
-        )
-    elif n_types == 3:
-        warn(
-            "With three cell types, a change in one cannot be told from the opposite change in the other two. The "
-            "PPIs assume that fewer types changed; `log2_fold_change` means the same either way."
-        )
-
-
-def _warn_of_odd_baselines(design: Design, covariates: pd.DataFrame) -> None:
-    """Of three groups or more, the one that sorts first silently decides which comparisons are listed."""
-    tested = {f for term, adjusted in zip(design.terms, design.adjusted, strict=True) if not adjusted for f in term}
-    for factor in (design.factors[f] for f in sorted(tested)):
-        column, levels = factor.variable.column, factor.levels
-        is_chosen = factor.variable.argument or getattr(covariates[column].dtype, "ordered", False)
-        controls = [level for level in levels if _CONTROL.fullmatch(level)]
-        if is_chosen or len(levels) < 3 or levels not in (sorted(levels), natsorted(levels)):
-            continue
-        if controls and levels[0] not in controls:
-            warn(
-                f"The levels of {column!r} are compared with {levels[0]!r}, which sorts first, and not with "
-                f"{controls[0]!r}. Choose the baseline in the formula, as in C({quoted(column)}, {controls[0]!r})."
-            )

@@ -1,19 +1,19 @@
 """What one variable of a formula learns from the fitted samples, and how it turns values into numbers."""
 
+import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-from natsort import natsorted
 
-from ..._labels import labels, names_ids
+from ..._labels import MISSING_WORDS, header_words, labels, levels_in_order, names_ids
 from ..._limits import check_limit
 from ..._messages import listing, warn
-from .grammar import TRANSFORMS, Variable
+from .grammar import TRANSFORMS, Variable, quoted
 
-_MISSING_TEXT = ["", "nan", "NaN", "<NA>"]
-_GROUPS = ("donor", "sample", "group")
+_MIDNIGHT = " 00:00:00"  # pandas adds it to a date that a file gives without a time
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ class Factor:
         """A row for each of `values`."""
         refuse_missing(values)
         if self.kind == "levels":
-            codes = pd.Index(self.levels).get_indexer(labels(values))
+            levels = pd.Index([level.removesuffix(_MIDNIGHT) for level in self.levels])
+            codes = levels.get_indexer(labels(values).str.removesuffix(_MIDNIGHT))
             if (codes < 0).any():
                 raise ValueError(
                     f"{self.variable.column!r} had no level {listing(labels(values)[codes < 0].unique())} in the "
@@ -79,7 +80,9 @@ def learn_factor(variable: Variable, values: pd.Series) -> Factor:
     if values.nunique() == 1:
         raise ValueError(f"{column!r} is {str(values.iloc[0])!r} in every sample, so it has no effect to estimate.")
     is_plain = not (variable.basis or variable.transform)
-    if variable.basis == "C" or (is_plain and (not numeric or _are_numbered_groups(column, values))):
+    if variable.basis == "C" or (
+        is_plain and (not numeric or _are_numbered_groups(column, np.unique(values), len(values)))
+    ):
         return Factor(variable, "levels", _levels(variable, values))
 
     x = _numbers(values, variable)
@@ -106,57 +109,77 @@ def is_missing(values: pd.Series) -> np.ndarray:
     """Which values are missing, or are text that says so."""
     missing = values.isna()
     if not pd.api.types.is_numeric_dtype(values):
-        missing |= labels(values).str.strip().isin(_MISSING_TEXT)
+        missing |= labels(values).str.strip().isin(MISSING_WORDS)
     return missing.to_numpy()
 
 
 def refuse_missing(values: pd.Series, fix: str = "Fill it in.") -> None:
     """Samples are never dropped behind the user's back."""
     if (missing := is_missing(values)).any():
-        raise ValueError(f"{values.name!r} has a missing value for {listing(values.index[missing])}. {fix}")
+        words = [word for word in labels(values[missing].dropna()).str.strip().unique() if word]
+        hint = f" If {listing(words)} is a group, give it another name." if words else ""
+        raise ValueError(f"{values.name!r} has a missing value for {listing(values.index[missing])}. {fix}{hint}")
 
 
-def _are_numbered_groups(column: str, values: pd.Series) -> bool:
-    """Batches 1, 2 and 3 lie on no line. A file's reader makes categories of them too."""
-    if not names_ids(column, *_GROUPS) or not 2 < values.nunique() < len(values):
+def refuse_two_spellings(column: str, levels: list[str]) -> None:
+    """`Ctl` beside `ctl` is a slip. Levels that differ in nothing but case, as `AA`, `Aa` and `aa` do, are meant."""
+    plain = pd.Index([re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", level)).strip(" .") for level in levels])
+    if plain.str.casefold().nunique() > 1:
+        plain = plain.str.casefold()
+    if not plain.is_unique:
+        raise ValueError(
+            f"{column!r} has the levels {listing(np.array(levels)[plain.duplicated(keep=False)])}, which differ only "
+            "in case or spacing. Spell them alike, or give them other names if they are different groups."
+        )
+
+
+def _are_numbered_groups(column: str, distinct: np.ndarray, n_samples: int) -> bool:
+    """Batches 1, 2 and 3 lie on no line. Under `hb_donor`, only numbers that count from the start are donors."""
+    if not 2 < len(distinct) < n_samples or (distinct % 1).any():
         return False
-    return not (values % 1).any()
+    words = header_words(column).split()
+    is_plain = len(words) == 1 or words[-1] in ("id", "no", "nr", "number", "code")
+    counts_up = distinct.min() <= 1 and distinct.max() <= len(distinct)
+    return names_ids(column, "group") or (names_ids(column, "donor", "sample") and (is_plain or counts_up))
 
 
 def _levels(variable: Variable, values: pd.Series) -> list[str]:
     column = variable.column
-    if not variable.basis and values.dtype.kind in "mM":
-        raise ValueError(f"{column!r} holds dates or durations. Convert it to a number, or write C({column}).")
-    is_text = values.dtype.kind == "O" and not isinstance(values.dtype, pd.CategoricalDtype)
-    # Text goes in the order that AnnData gives it on saving, so that saving changes no baseline.
-    levels = natsorted(labels(values).unique()) if is_text else list(labels(values.sort_values()).unique())
-    if len(levels) == len(values) > 3 and (variable.basis or not _reads_as_number(levels).any()):
+    levels = [level.removesuffix(_MIDNIGHT) for level in levels_in_order(values)]
+    refuse_two_spellings(column, levels)
+    if len(levels) == len(values) > 3 and (variable.basis or np.isnan(_as_numbers(levels)).all()):
         raise ValueError(
             f"{column!r} has a level for each sample ({listing(levels, 3)}), like an id, so no effect of it can be "
             "estimated. Leave it out."
         )
-    if not variable.basis and not names_ids(column, *_GROUPS):
-        _check_text(column, levels)
+    if not variable.basis:
+        _check_text(column, levels, len(values))
     check_limit("design columns", len(levels), f"For donors or batches, write (1|{column}).")
     if variable.argument and variable.argument not in levels:
         raise ValueError(f"The baseline {variable.argument!r} is not a level of {column!r}: {listing(levels, 20)}.")
     return sorted(levels, key=lambda level: level != variable.argument)
 
 
-def _reads_as_number(levels: list[str]) -> np.ndarray:
+def _as_numbers(levels: list[str]) -> np.ndarray:
     text = pd.Series(levels, dtype=object).str.replace(",", ".")
-    return pd.to_numeric(text, errors="coerce").notna().to_numpy()
+    return pd.to_numeric(text, errors="coerce").to_numpy(float)
 
 
-def _check_text(column: str, levels: list[str]) -> None:
+def _check_text(column: str, levels: list[str], n_samples: int) -> None:
     """A measurement that arrived as text must not become a level per value."""
-    number = _reads_as_number(levels)
-    fix = f"Convert it to numbers, or write C({column}) if these are categories."
-    if len(levels) / 2 < number.sum() < len(levels):
-        words = listing(np.array(levels)[~number])
+    numbers = _as_numbers(levels)
+    is_number = np.isfinite(numbers)
+    if _are_numbered_groups(column, numbers[is_number], n_samples):
+        return
+    fix = f"Convert it to numbers, or write C({quoted(column)}) if these are categories."
+    if len(levels) / 2 < is_number.sum() < len(levels) and not names_ids(column, "donor", "sample", "group"):
+        words = listing(np.array(levels)[~is_number])
         raise ValueError(f"{column!r} is text, and mostly numbers apart from {words}. {fix}")
-    if number.all() and len(levels) > 5:
-        warn(f"{column!r} holds numbers as text or categories ({listing(levels, 3)}), and gets a level for each. {fix}")
+    if is_number.all() and len(levels) > 5:
+        found = f"{column!r} holds numbers as text or categories ({listing(levels, 3)})"
+        if n_samples < 3 * len(levels):
+            raise ValueError(f"{found}, with too few samples of each to be groups. {fix}")
+        warn(f"{found}, and gets a level for each. {fix}")
 
 
 def _numbers(values: pd.Series, variable: Variable) -> np.ndarray:

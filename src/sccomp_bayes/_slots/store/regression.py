@@ -103,7 +103,7 @@ def _change_since(fit: Fit, holder: Data, whole: Data) -> str:
 
 
 def _difference(fit: Fit, now: Abundance) -> str:
-    counts = with_cells(now.counts[~still_left_out(fit.params, fit.covariates.columns, now.covariates)])
+    counts = with_cells(now.counts[~still_left_out(fit.params, fit.covariates.columns, now.counts, now.covariates)])
     for what, before, after in zip(["samples", "cell types"], fit.counts.axes, counts.axes, strict=True):
         if len(differing := before.symmetric_difference(after, sort=False)):
             return f"The {what} {listing(differing)} were removed, added or renamed."
@@ -117,6 +117,7 @@ def _difference(fit: Fit, now: Abundance) -> str:
             changed = ~np.isclose(before, after.to_numpy(float, na_value=np.nan), rtol=1e-6, atol=0)
         else:
             changed = text_index(before) != text_index(after)
+        changed &= (before.notna() | after.notna()).to_numpy()
         if changed.any():
             return f"The covariate {column!r} has changed for {listing(samples[changed])}."
     return ""

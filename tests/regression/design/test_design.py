@@ -293,7 +293,11 @@ def first_is(column, value):
         (first_is("age", np.inf), "~ x", {}, "'x' is infinite for 's0'"),
         (first_is("age", 0), "~ log(x)", {}, "'log\\(x\\)' is not defined for 's0'"),
         (first_is("age", "unknown"), "~ x", {}, "mostly numbers apart from 'unknown'"),
-        (lambda s: first_is("dose", "n/a")(s).astype(str), "~ x", {}, "mostly numbers apart from 'n/a'"),
+        (lambda s: first_is("dose", "?")(s).astype(str), "~ x", {}, "mostly numbers apart from '\\?'"),
+        (first_is("sex", "NA"), "~ x", {}, "missing value for 's0'.*If 'NA' is a group"),
+        (first_is("arm", "a"), "~ C(x, 'B')", {}, "'A', 'a', which differ only in case"),
+        (first_is("arm", "A "), "~ age + (1|x)", {}, "'A ', 'A', which differ only in case or spacing"),
+        (lambda s: s.age.round().astype(str), "~ x", {}, "too few samples of each"),
         (1, "~ x", {}, "'x' is '1' in every sample"),
         (lambda s: s.index, "~ x", {}, "level for each sample"),
         (lambda s: s.age * 12, "~ age + sex + x", {}, "'age', 'x' are collinear"),
@@ -376,29 +380,42 @@ def test_a_control_group_that_is_not_the_baseline_is_pointed_out(samples):
         study(samples.astype({"disease": pd.CategoricalDtype(["IPF", "Control", "COPD"])}), "~ disease")
 
 
-@pytest.mark.parametrize(
-    ("columns", "formula", "adjust", "message"),
-    [
-        ({"donor": np.arange(24) % 8}, "~ arm", None, r"only 8 values of 'donor'.*hide effects.*\(1\|donor\)"),
-        ({"Patient ID": np.arange(24) // 2}, "~ arm", None, r"pass for effects.*\(1\|`Patient ID`\)"),
-        ({"donor": np.r_[8:12, 8:12, 0:8, 0:8]}, "~ arm", None, "pass for effects"),
-        ({"mouse": ["m1", "m1", "m2", "m2", *[None] * 20]}, "~ sex", None, "only 22 values of 'mouse'"),
-        ({"batch": np.arange(24) // 4}, "~ arm", None, "'batch'.*pass for effects"),
-        ({"donor": np.arange(24) // 2, "site": np.arange(24) // 4}, "~ arm + (1|donor)", None, "'site'"),
-        ({"batch": np.arange(24) % 4}, "~ arm", None, None),
-        ({"batch": np.arange(24) // 4}, "~ sex", "arm", None),
-        ({"donor": np.arange(24) % 8, "donor_id": np.arange(24) % 8 + 5}, "~ arm + (1|donor)", None, None),
-        ({"donor": np.arange(24) % 8, "person": np.arange(24) % 8}, "~ arm", "C(person)", None),
-        ({"donor": np.arange(24), "disease_ontology_term_id": np.arange(24) // 8}, "~ arm", None, None),
-    ],
-)
-def test_samples_that_share_an_origin_do_not_silently_count_as_independent(samples, columns, formula, adjust, message):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        study(samples.drop(columns="donor").assign(**columns), formula, adjust=adjust)
-    assert [bool(re.search(message or "$^", str(one.message))) for one in caught] == [True] * bool(message)
+def test_case_and_control(samples):
+    with pytest.warns(scb.DataWarning, match="compared with 'Case'"):
+        study(samples.assign(status=np.tile(["Case", "Control"], 12)), "~ status")
 
 
-def test_copies_of_a_sample_are_named(counts, samples):
-    counts.loc["s9"] = counts.loc["s2"]
-    with pytest.warns(scb.DataWarning, match="'s9' have exactly the counts of others"):
-        prepare_study(counts, samples, parse_formula("~ arm + (1|donor)"), "robust", {})
+def test_a_measurement_named_like_an_id_is_a_number(samples):
+    values = np.tile([31, 44, 45, 52], 6)
+    for name, kind in {"age_donor": "numeric", "hb_mouse": "numeric", "donor": "levels", "seq_batch": "levels"}.items():
+        assert study(samples.assign(**{name: values}), f"~ {name}").design.factors[0].kind == kind
+    assert study(samples.assign(bm_donor=np.tile([1, 2, 3], 8)), "~ bm_donor").design.factors[0].kind == "levels"
+
+
+def test_levels_that_differ_in_nothing_but_case_are_meant(samples):
+    assert len(study(samples.assign(x=np.tile(["AA", "Aa", "aa"], 8)), "~ x").design.factors[0].levels) == 3
+
+
+def test_dates_are_the_same_levels_by_every_way_in(counts, samples):
+    text = np.tile(["2024-03-01", "2023-12-24", "2024-01-15"], 8)
+    dates = samples.assign(day=pd.to_datetime(text))
+    for table in [samples.assign(day=text), dates, scb.io.read_abundance(counts, dates).obs]:
+        design = study(table, "~ day").design
+        assert design.factors[0].levels == sorted(set(text))
+        assert design.contrast("day", dates.day.iloc[0], text[1], {}).weights.tolist() == [-1, 0, 1]
+
+
+@pytest.mark.parametrize(("formula", "far"), [("~ age", ["s3"]), ("~ ns(age, 2)", ["s3"]), ("~ age", ["s3", "s9"])])
+def test_samples_that_decide_a_trend_are_named(samples, formula, far):
+    samples.loc[far, "age"] = 999
+    with pytest.warns(scb.DataWarning, match="decided by .* alone, with 'age' at '999") as caught:
+        study(samples, formula)
+    assert sorted(re.findall(r"s\d+", str(caught[0].message))) == far
+
+
+def test_ordinary_numbers_decide_nothing():
+    rng = np.random.default_rng(0)
+    columns = [rng.normal(size=size) for size in [4, 6, 10, 40] for _ in range(10)] + [np.repeat([0, 1, 10, 100], 3)]
+    with warnings.catch_warnings(action="error"):
+        for values in columns:
+            study(pd.DataFrame({"x": values}), "~ x")
