@@ -9,6 +9,12 @@ LIMITS = {
     "reference profiles": 5_000,
     "expression values": 500_000_000,
     "tree layers": 500,
+    "rows in a file": 2_000_000,
+    "columns in a file": 60_000,
+    "values in a file": 200_000_000,
+    "characters in a file": 2_000_000_000,
+    "cells in a workbook": 10_000_000,
+    "characters in a workbook": 500_000_000,
 }
 
 

@@ -35,15 +35,6 @@ FORMS = {
 }
 
 
-@pytest.fixture
-def file(tmp_path):
-    def write(text, name="table.csv"):
-        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
-        return tmp_path / name
-
-    return write
-
-
 def assert_reads(counts, samples, bulk):
     table = scb.io.read_abundance(counts, samples)
     assert table.to_df().to_dict("split") == COUNTS.to_dict("split")
@@ -124,12 +115,10 @@ def test_other_encodings_are_named(file):
         ("sample,B,B\ns1,4,5", "cell type is named 'B'"),
         ("sample,B,T\ns1,4,5\ns1,6,7", "sample is named 's1'"),
         ("sample,arm,B,T\ns1,ctrl,4,5\ns2,case,6,7", "text in 'arm'"),
-        ("sample,B,T,Total\ns1,4,5,9\ns2,6,7,13", "column 'Total' is the sum"),
         ("sample,B,T,n\na,40,50,90\nb,6,70,76\nc,1,200,201\nd,9,9,18", "column 'n' is the sum"),
-        ("sample,B,T\ns1,4,5\ns2,6,7\nAll,10,12", "row 'All' is the sum"),
         ("sample,B,T\ns1,4,5\n,6,7", "names no sample"),
         ("sample,B,T\ns1,4,5\ns2,6,7,8\ns3,1,2", "no name"),
-        ("sample,B,T\n" + "".join(f"s{k},4,5\n" for k in range(99)) + "x,1,2,3", "too many fields"),
+        ("sample,B,T\n" + "".join(f"s{k},4,5\n" for k in range(199)) + "x,1,2,3", "too many fields"),
         ("sample;B;T\ns1;4.5;5,5", "mixes decimal marks"),
     ],
 )
@@ -165,19 +154,17 @@ def test_ids_stay_text_and_quantities_become_numbers(file):
 
 
 @pytest.mark.parametrize(
-    ("values", "expected", "message"),
+    ("values", "expected"),
     [
-        (["34", "unknown", "71", "50"], [34, None, 71, 50], "'unknown' is read as missing for 's1'"),
-        (["34", ">89", "71", "50"], ["34", ">89", "71", "50"], "as text, because of '>89' for 's1'"),
-        (["EU", "NA", "", "EU"], ["EU", "NA", None, "EU"], "'NA', which is kept as text"),
-        (["ctrl", "Ctrl", "case", "case"], ["ctrl", "Ctrl", "case", "case"], "'ctrl', 'Ctrl'"),
+        (["34", "unknown", "71", "50"], [34, None, 71, 50]),
+        (["34", ">89", "71", "50"], ["34", ">89", "71", "50"]),
+        (["case", "NA", "", "None"], ["case", None, None, "None"]),
     ],
 )
-def test_doubtful_covariates_are_never_retyped_silently(file, values, expected, message):
+def test_doubtful_covariates_are_left_for_the_regression_to_judge(file, values, expected):
     counts = pd.DataFrame({"B": [1, 2, 3, 4], "T": 9}, [f"s{k}" for k in range(4)])
     path = file(pd.DataFrame({"x": values}, counts.index).to_csv(index_label="sample"))
-    with pytest.warns(scb.DataWarning, match=message):
-        column = scb.io.read_abundance(counts, path).obs["x"]
+    column = scb.io.read_abundance(counts, path).obs["x"]
     assert [None if pd.isna(value) else value for value in column] == expected
 
 

@@ -41,7 +41,7 @@ def damage_in_format_1(slot: Mapping[str, Any]) -> str | None:
             is_whole = np.bitwise_count(np.asarray(value)).sum() == len(values) == np.count_nonzero(values)
         else:
             is_never_zero = name in ("counts", "intercept", "parent", "shape", "units") or folder == "/scales"
-            is_whole = not is_never_zero or np.size(value) <= 1 or np.any(value)
+            is_whole = not is_never_zero or np.size(value) <= 1 or bool(np.any(value))
         if not is_whole:
             return path[1:]
     return None

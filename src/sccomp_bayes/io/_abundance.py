@@ -1,4 +1,4 @@
-import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -6,19 +6,26 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._labels import text_index
 from .._messages import listing, warn
-from .._slots.read.counts import check_size, checked_counts
+from .._slots.read.counts import check_size, check_unique, checked_counts
 from .._slots.read.metadata import merge_covariates
 from .._slots.store.abundance import Abundance, as_table, table_contents
-from ._matrix import read_matrix
-from ._samples import read_samples
-from ._sheet import Source
+from ._long import long_columns, widened
+from ._matrix import Names, chosen, labelled, numbers, read_columns, text_columns
+from ._samples import covariates_of, open_samples
+from ._sheet import Sheet, Source
+from ._strangers import only_cell_types, only_samples
 
 
 def read_abundance(
     counts: Source | AnnData,
     samples: Source | None = None,
     *,
+    columns: Names = None,
+    rows: Names = None,
+    exclude: Names = None,
+    long: Sequence[str] | None = None,
     decimal: Literal[".", ","] | None = None,
     encoding: str = "utf-8-sig",
 ) -> AnnData:
@@ -31,10 +38,18 @@ def read_abundance(
         AnnData of samples × cell types such as `anndata.concat` makes of several tables. Proportions are refused.
     samples
         Covariates, a row a sample, as a file or a DataFrame. Rows are matched by name, in any order.
+    columns, rows
+        The cell types and the samples to read. By default all are read, and any that seems to be something else, such
+        as a parent gate, a covariate or a mean, is refused. What you name here is taken at your word.
+    exclude
+        Names of columns or rows to leave out.
+    long
+        For a table with a row for each sample and cell type: its columns of samples, cell types and counts, in that
+        order. Needed only where the table or `samples` does not show which is which.
     decimal
         The decimal mark of the files. Needed only where they leave it open, as `1,234` does.
     encoding
-        The encoding of text files.
+        The encoding of any text file that is not in UTF-8.
 
     Returns
     -------
@@ -50,32 +65,46 @@ def read_abundance(
     [34, 71]
     """
     if isinstance(counts, AnnData):
+        if any(option is not None for option in (columns, rows, exclude, long)):
+            raise TypeError("`columns`, `rows`, `exclude` and `long` are for files and DataFrames. Slice an AnnData.")
         abundance = table_contents(counts)
+        described = open_samples(samples, abundance.counts.index, encoding, decimal)
     else:
-        matrix = read_matrix(counts, "counts", "sample", encoding, decimal)
-        if matrix.notes.shape[1]:
-            raise ValueError(
-                f"{matrix.name} has text in {listing(matrix.notes.columns)}. It must have a column for each cell type "
-                "and no others: pass covariates as `samples`, and pivot a long table first."
-            )
-        check_size(*matrix.values.shape)
-        values = checked_counts(matrix.values)
-        _refuse_totals(values, "column")
-        _refuse_totals(values.T, "row")
+        sheet = read_columns(counts, "counts", "sample", encoding, decimal)
+        described = open_samples(samples, text_index(sheet.cells.iloc[:, 0]), encoding, decimal)
+        known = _as_frame(described)
+        long = long or long_columns(sheet, known)
+        sheet = widened(sheet, long) if long else labelled(sheet, "sample")
+        values = _numbers(chosen(sheet, rows, columns, exclude), sheet)
+        if np.isfinite(values.to_numpy()).all() and values.to_numpy().min() >= 0:  # else they are refused below
+            values = only_samples(values, sheet.name) if rows is None else values
+            values = only_cell_types(values, sheet.name, known.columns) if columns is None else values
+        values = checked_counts(values)
         _check_rounded_percentages(values.to_numpy().sum(axis=1))
         abundance = Abundance(values, pd.DataFrame(index=values.index), "table")
-    covariates = read_samples(samples, abundance.counts.index, abundance.counts.columns, encoding, decimal)
+    covariates = covariates_of(described, abundance.counts.index, abundance.counts.columns)
     return as_table(replace(abundance, covariates=merge_covariates(abundance.covariates, covariates)))
 
 
-def _refuse_totals(counts: pd.DataFrame, what: str) -> None:
-    """A spreadsheet's margin would pass for a cell type or a sample."""
-    values = counts.to_numpy()
-    is_sum = (2 * values == values.sum(axis=1, keepdims=True)).all(axis=0)
-    is_beyond_chance = len(np.unique(values, axis=0)) > 3 and values.any(axis=0).sum() > 2 and values.sum() > 500
-    for name in counts.columns[is_sum]:
-        if is_beyond_chance or re.search(r"total|sum|^all\b", name, re.IGNORECASE):
-            raise ValueError(f"The {what} {name!r} is the sum of the other {what}s. Remove it.")
+def _as_frame(samples: Sheet | pd.DataFrame | None) -> pd.DataFrame:
+    if isinstance(samples, Sheet):
+        return samples.cells.iloc[:, 1:].set_axis(samples.cells.iloc[:, 0])
+    return pd.DataFrame(samples)
+
+
+def _numbers(cells: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
+    check_size(*cells.shape)
+    if len(texts := cells.columns[text_columns(cells)]):
+        raise ValueError(
+            f"{sheet.name} has text in {listing(texts)}, where counts belong. Name the cell types with "
+            "`columns=[...]`, and pass covariates as `samples`, which may be the same file. For a table with a row "
+            "for each sample and cell type, name its columns with `long=[samples, cell types, counts]`."
+        )
+    values = numbers(cells, sheet, "sample")
+    check_unique(
+        values.index, "sample", "Rename them, or leave summaries out with `exclude=`. Or is it a `long=` table?"
+    )
+    return values
 
 
 def _check_rounded_percentages(totals: np.ndarray) -> None:

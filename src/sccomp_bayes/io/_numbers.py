@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
-from .._labels import MISSING_WORDS as MISSING  # noqa: F401
+from .._labels import MISSING_WORDS, as_text
 
 _SPACING = "[ \u00a0\u202f'’]"
 
@@ -36,16 +37,33 @@ def proven_marks(texts: Iterable[str]) -> dict[str, str]:
     return proofs
 
 
-def decimal_mark(numbers: Iterable[str], separator: str, where: str) -> str:
-    """The decimal mark of `numbers`, which were found between `separator`s."""
-    numbers = list(numbers)
+def to_numbers(cells: np.ndarray, mark: str | None, separator: str, where: str) -> tuple[np.ndarray, np.ndarray]:
+    """The value of each cell, NaN if it has none, and which cells hold something else than a number or a blank."""
+    codes, uniques = pd.factorize(cells.ravel())
+    texts = {k: as_text(cell).strip() for k, cell in enumerate(uniques) if not _is_stored_number(cell)}
+    mark = mark or _decimal_mark([text for text in texts.values() if is_number(text)], separator, where)
+    pattern, to_python = _NUMBER[mark], _TO_PYTHON[mark]
+    values, is_wrong = np.append(uniques.astype(object), np.nan), np.zeros(len(uniques) + 1, bool)
+    for k, text in texts.items():
+        values[k] = float(text.translate(to_python)) if (match := pattern.fullmatch(text)) else np.nan
+        is_wrong[k] = not match and text not in MISSING_WORDS
+    codes = codes.reshape(cells.shape)
+    return values.astype(np.float64)[codes], is_wrong[codes]
+
+
+def _is_stored_number(cell: object) -> bool:
+    return isinstance(cell, int | float | np.number) and not isinstance(cell, bool)
+
+
+def _decimal_mark(numbers: list[str], separator: str, where: str) -> str:
+    """The decimal mark of `numbers`, which were found between `separator`s, or without any in a workbook."""
     proofs = proven_marks(numbers)
     if len(proofs) > 1:
         raise ValueError(f"{where} mixes decimal marks, as in {proofs['.']!r} and {proofs[',']!r}. Use one of them.")
     if proofs:
         return next(iter(proofs))
     # Every mark that is left has three digits after it. A point is a decimal point unless the file suggests otherwise.
-    points_may_group = separator == ";" or (separator != "," and any("." not in text for text in numbers))
+    points_may_group = separator in (";", "") or (separator != "," and any("." not in text for text in numbers))
     for text in numbers:
         if "," in text or ("." in text and points_may_group):
             raise ValueError(
@@ -53,9 +71,3 @@ def decimal_mark(numbers: Iterable[str], separator: str, where: str) -> str:
                 "Say which character is the decimal mark with `decimal='.'` or `decimal=','`."
             )
     return "."
-
-
-def parse_numbers(texts: Iterable[str], mark: str) -> np.ndarray:
-    """The value of each text, or NaN where it is not a number with this decimal mark."""
-    pattern, to_python = _NUMBER[mark], _TO_PYTHON[mark]
-    return np.array([float(text.translate(to_python)) if pattern.fullmatch(text) else np.nan for text in texts])

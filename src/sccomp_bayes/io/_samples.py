@@ -1,31 +1,36 @@
 """The table of covariates that comes with a count or bulk table."""
 
 import re
-import unicodedata
 
 import numpy as np
 import pandas as pd
 
-from .._labels import names_ids, text_index
-from .._messages import listing, warn
+from .._labels import MISSING_WORDS, labels, names_ids, text_index
+from .._messages import listing
 from .._slots.read.metadata import has_row_numbers, joined_ids, rows_for
-from ._numbers import MISSING, decimal_mark, is_number, parse_numbers
+from ._numbers import is_number, to_numbers
 from ._sheet import ID_KINDS, Sheet, Source, read_sheet
 
 _UNKNOWN = re.compile(r"unknown|unk|missing|none|na|n\.a\.?|n/a|not (available|reported|known|recorded)|[-–—?.]+", re.I)
 
 
-def read_samples(
-    source: Source | None, samples: pd.Index, other_axis: pd.Index, encoding: str, decimal: str | None
-) -> pd.DataFrame:
+def open_samples(
+    source: Source | None, ids: pd.Index, encoding: str, decimal: str | None
+) -> Sheet | pd.DataFrame | None:
+    """The table as it is, before it is known which of its rows are needed. `ids` may be among its cells."""
+    if source is None or isinstance(source, pd.DataFrame):
+        return source
+    return read_sheet(source, encoding, decimal, ids=set(ids))
+
+
+def covariates_of(table: Sheet | pd.DataFrame | None, samples: pd.Index, other_axis: pd.Index) -> pd.DataFrame:
     """A row of covariates for each of `samples`. Ids that match `other_axis` instead show a transposed table."""
-    if source is None:
+    if table is None:
         return pd.DataFrame(index=samples)
-    if isinstance(source, pd.DataFrame):
-        return _join(_indexed_frame(source, samples), samples, other_axis, "`samples`")
-    sheet = read_sheet(source, encoding, decimal, ids=set(samples))
-    rows = _join(_indexed_sheet(sheet, samples), samples, other_axis, sheet.name)
-    return pd.DataFrame({name: _typed(column, sheet) for name, column in rows.items()}, index=samples)
+    if isinstance(table, pd.DataFrame):
+        return _join(_indexed_frame(table, samples), samples, other_axis, "`samples`")
+    rows = _join(_indexed_sheet(table, samples), samples, other_axis, table.name)
+    return pd.DataFrame({name: _typed(column, table) for name, column in rows.items()}, index=samples)
 
 
 def _join(table: pd.DataFrame, samples: pd.Index, other_axis: pd.Index, name: str) -> pd.DataFrame:
@@ -77,51 +82,31 @@ def _indexed_frame(table: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
 
 def _indexed_sheet(sheet: Sheet, samples: pd.Index) -> pd.DataFrame:
     first, rest = sheet.cells.iloc[:, 0], sheet.cells.iloc[:, 1:]
-    table = _by_id(rest.set_axis(pd.Index(first)), samples, first.name == "" and all(map(str.isdecimal, first)))
+    ids = text_index(first).rename(first.name)
+    table = _by_id(rest.set_axis(ids), samples, first.name == "" and all(map(str.isdecimal, ids)))
     if (unnamed := table.columns == "").any():
         raise ValueError(f"A column of {sheet.name} has no name; it holds {listing(table.iloc[:, unnamed.argmax()])}.")
     return table
 
 
-def _typed(column: pd.Series, sheet: Sheet) -> pd.Series:
-    """Numbers where a column holds quantities, and text as it was typed everywhere else."""
-    where = f"Column {column.name!r} of {sheet.name}"
-    texts = [text for text in column.unique() if text not in MISSING]
+def _typed(cells: pd.Series, sheet: Sheet) -> pd.Series:
+    """Numbers where a column holds quantities, and text as it was typed everywhere else.
+
+    Doubtful text gets no warning here: the regression judges the columns that it uses.
+    """
+    column, where = labels(cells), f"Column {cells.name!r} of {sheet.name}"
+    texts = [text for text in column.unique() if text not in MISSING_WORDS]
     numbers = [text for text in texts if is_number(text)]
     words = [text for text in texts if not is_number(text)]
     is_code = any(re.fullmatch(r"0\d+|\d{16,}", text) for text in numbers)
-    is_id = is_code or names_ids(column.name, *ID_KINDS["sample"], "group")
+    is_id = is_code or names_ids(cells.name, *ID_KINDS["sample"], "group")
 
     if numbers and not is_id and all(map(_UNKNOWN.fullmatch, words)) and (not words or len(numbers) > 2):
-        if words:
-            warn(f"{where} holds numbers, so {listing(words)} is read as missing for {_having(column, words)}.")
-        mark = sheet.decimal or decimal_mark(numbers, sheet.separator, where)
-        values = pd.Series(parse_numbers(column, mark), column.index)
-        if (unread := values.isna() & column.isin(numbers)).any():
-            raise ValueError(f"{where} has {listing(column[unread])}, which is no number with `decimal={mark!r}`.")
-        return values.astype(np.int64) if ((values % 1 == 0) & (values.abs() < 2**53)).all() else values
-
+        values, _ = to_numbers(cells.to_numpy(object), sheet.decimal, sheet.separator, where)
+        if (unread := np.isnan(values) & column.isin(numbers)).any():
+            raise ValueError(f"{where} has {listing(column[unread])}, which is no number with this `decimal`.")
+        are_whole = (np.abs(values) < 2**53).all() and not (values % 1).any()
+        return pd.Series(values.astype(np.int64) if are_whole else values, column.index)
     if texts and {text.lower() for text in texts} <= {"true", "false"}:
         return column.str.lower().map({"true": True, "false": False})
-    _warn_of_doubtful_text(column, numbers if not is_id else [], words, where)
-    return column.where(column != "")
-
-
-def _warn_of_doubtful_text(column: pd.Series, numbers: list[str], words: list[str], where: str) -> None:
-    mostly_numbers = numbers and words and column.isin(numbers).sum() >= column.isin(words).sum()
-    with_units = len(words) > 8 and all(re.fullmatch(r"[$€£]?[-0-9.,]+ ?(%|[a-z]+)?", word) for word in words)
-    if mostly_numbers or with_units:
-        warn(
-            f"{where} is read as text, because of {listing(words)} for {_having(column, words)}. "
-            "If it holds quantities, correct those, or a model will take each value for a group of its own."
-        )
-    if marks := [text for text in column.unique() if text and text in MISSING]:
-        warn(f"{where} has {listing(marks)}, which is kept as text. Empty those cells if they mean a missing value.")
-    plain = pd.Index([" ".join(unicodedata.normalize("NFKC", word).casefold().strip(".").split()) for word in words])
-    if not plain.is_unique:
-        alike = pd.Index(words)[plain.duplicated(keep=False)]
-        warn(f"{where} has {listing(alike)}, which are different groups unless you spell them alike.")
-
-
-def _having(column: pd.Series, texts: list[str]) -> str:
-    return listing(column.index[column.isin(texts)])
+    return column.where(column.isin(texts))

@@ -1,16 +1,10 @@
-"""Finding the table in a file: its separator, its header under any titles, and its rows, all still as text."""
+"""Finding the table in a file: its header, under any titles and comments, and its rows."""
 
-import bz2
+import codecs
 import csv
-import gzip
-import lzma
-import warnings
-import zipfile
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import datetime, time
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -19,134 +13,111 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from .._labels import as_text, names_ids
+from .._labels import MISSING_WORDS, as_text, names_ids
+from .._limits import check_limit
 from .._messages import listing
-from ._numbers import MISSING, is_number, proven_marks
+from ._files import damage_explained, too_large, unpack_text, worksheet
+from ._numbers import is_number, proven_marks
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
-_OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_HEAD_LINES, _HEAD_CELLS = 60, 50
 ID_KINDS = {"sample": ("any", "donor", "sample"), "gene": ("any", "gene")}
+_HEAD_LINES, _HEAD_CELLS, _HEAD_SIZE = 120, 50, 1 << 22
+_COMMENTS = ("#", "!")
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A file's table. `cells` has its header as columns, and holds text, or numbers where they were beyond doubt."""
+    """A table whose `cells` hold text, or numbers where they were beyond doubt. `n_notes` is a GCT file's own."""
 
     name: str
     cells: pd.DataFrame
-    separator: str
-    decimal: str | None
+    separator: str = ""
+    decimal: str | None = None
+    n_notes: int = 0
 
 
 def read_sheet(
     source: Any, encoding: str, decimal: str | None, *, numeric: bool = False, ids: Collection[str] = ()
 ) -> Sheet:
-    """The table in a file. `numeric` says that all but its labels should be numbers; `ids` may be among its cells."""
+    """The table in a file. `numeric` says that most columns should be numbers; `ids` may be among its cells."""
     if not isinstance(source, str | PathLike):
         raise TypeError(f"A table must be a path or a DataFrame, not a {type(source).__name__}.")
     if decimal not in (None, ".", ","):
         raise ValueError(f"`decimal` must be '.' or ',', not {decimal!r}.")
+    codecs.lookup(encoding)
     path = Path(source).expanduser()
-    with _explained(path, encoding):
-        if path.suffix.lower() in (".xlsx", ".xlsm"):
-            grid, separator = _worksheet(path), ","
-            start, header = _header(grid.head(_HEAD_LINES).to_numpy().tolist(), ids, path)
-            body = grid.iloc[start:]
-        else:
-            header, body, separator, decimal = _delimited(path, encoding, decimal, numeric, ids)
-    body = body.set_axis(header + [""] * (body.shape[1] - len(header)), axis=1)
-    is_text = (body.dtypes == "object").to_numpy()
-    filled = body.notna().to_numpy(copy=True)
-    filled[:, is_text] = body.loc[:, is_text].to_numpy() != ""
-    rows, columns = filled.any(axis=1), filled.any(axis=0) | (body.columns != "")
-    if not (rows.all() and columns.all()):
-        body = body.loc[rows, columns]
-    if body.empty:
-        raise ValueError(f"{path.name} has no rows under its header, {listing(header)}.")
-    return Sheet(path.name, body.reset_index(drop=True), separator, decimal)
-
-
-@contextmanager
-def _explained(path: Path, encoding: str) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeError:
-        raise ValueError(
-            f"{path.name} is not {encoding} text. Save it as CSV UTF-8 or .xlsx, or name its encoding: "
-            "`encoding='cp1252'` for Excel's plain CSV, `encoding='utf-16'` for its Unicode text."
-        ) from None
-    except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
-        raise ValueError(f"{path.name} has a row with too many fields, or an unclosed quote: {error}") from None
-    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path.name} is damaged, or is not the kind of file that its name says: {error}") from None
-
-
-def _worksheet(path: Path) -> pd.DataFrame:
-    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
-    filled = {name: sheet for name, sheet in sheets.items() if min(sheet.shape) > 1}
-    if len(filled) != 1:
-        raise ValueError(
-            f"{path.name} must have one sheet with a table, but has {listing(filled) or 'none'}. Save the sheet alone, "
-            "or pass `pandas.read_excel(path, sheet_name=..., index_col=0)`."
-        )
-    return next(iter(filled.values())).map(_cell_text).astype(object)
-
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, datetime) and value.time() == time():
-        return value.date().isoformat()
-    return as_text(value).strip()
+    with damage_explained(path):
+        grid = worksheet(path)
+        if grid is None:
+            text, n_lines, escape = unpack_text(path, encoding)
+    if grid is not None:
+        start, header, _ = _header(grid.head(_HEAD_LINES).map(as_text).to_numpy().tolist(), ids, path)
+        sheet = Sheet(path.name, grid.iloc[start:].set_axis(header, axis=1), decimal=decimal)
+    else:
+        try:
+            with text:
+                sheet = _delimited(path, text, n_lines, escape, decimal, numeric, ids)
+        except (pd.errors.ParserError, csv.Error) as error:
+            raise ValueError(f"{path.name} has a row with too many fields, or an unclosed quote: {error}") from None
+    cells = sheet.cells
+    is_text = (cells.dtypes == "object").to_numpy()
+    filled = cells.notna().to_numpy(copy=True)
+    filled[:, is_text] = cells.loc[:, is_text].to_numpy() != ""
+    rows, columns = filled.any(axis=1), filled.any(axis=0) | (cells.columns != "")
+    if not rows.any():
+        raise ValueError(f"{path.name} has no rows under its header, {listing(cells.columns)}.")
+    return replace(sheet, cells=cells if rows.all() and columns.all() else cells.loc[rows, columns])
 
 
 def _delimited(
-    path: Path, encoding: str, decimal: str | None, numeric: bool, ids: Collection[str]
-) -> tuple[list[str], pd.DataFrame, str, str | None]:
-    def opened() -> IO[str]:
-        return _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding)
-
-    with opened() as file:
-        lines = list(islice(file, _HEAD_LINES))
-    if any("\0" in line for line in lines):
-        raise UnicodeError
+    path: Path, text: IO[str], n_lines: int, escape: str | None, mark: str | None, numeric: bool, ids: Collection[str]
+) -> Sheet:
+    lines = text.readlines(_HEAD_SIZE)[:_HEAD_LINES]
     separator = _separator(lines)
-    rows, ends = _split(lines, separator)
-    start, header = _header(rows, ids, path)
-    width = max(len(header), *map(len, rows[start - 1 :]))
+    dialect: dict[str, Any] = {"escapechar": escape, "skipinitialspace": True}
+    reader = csv.reader(map(str.strip, lines) if separator == " " else lines, delimiter=separator, **dialect)
+    rows, ends = zip(*(([cell.strip() for cell in row], reader.line_num) for row in reader), ([], 0), strict=True)
+    start, header, n_notes = _header(list(rows), ids, path)
+    header += [""] * (max(map(len, rows[start:])) - len(header))
+    check_limit("columns in a file", len(header), too_large(path))
+    check_limit("values in a file", len(header) * n_lines, too_large(path))
 
-    def body(**options: Any) -> pd.DataFrame:
-        with opened() as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            for _ in range(ends[start - 1]):
-                file.readline()
-            return pd.read_csv(
-                file,
-                sep=r"\s+" if separator == " " else separator,
-                names=range(width),
-                index_col=False,
-                skipinitialspace=True,
-                keep_default_na=False,
-                **options,
-            )
-
-    if numeric:
-        # pandas reads numbers many times faster, but is trusted only where the first rows show how they are written.
-        columns = [[row[place] for row in rows[start:] if place < len(row)] for place in range(min(width, _HEAD_CELLS))]
-        labels = [place for place, column in enumerate(columns) if place < 2 or not any(map(is_number, column))]
-        marks = [decimal] if decimal else list(proven_marks(cell for column in columns[1:] for cell in column))
-        values = [place for place in range(width) if place not in labels]
-        cells = body(
-            dtype=dict.fromkeys(labels, object),
-            decimal=marks[0] if marks and separator != "," else ".",
-            na_values={place: [""] for place in values},
+    def body(as_written: list[int], point: str) -> pd.DataFrame:
+        text.seek(0)
+        list(islice(text, ends[start - 1]))
+        numbers = set(range(len(header))) - set(as_written)
+        cells = pd.read_csv(
+            text,
+            sep=r"\s+" if separator == " " else separator,
+            header=None,
+            names=range(len(header) + 1),  # one to spare, as pandas can drop what a row has too many
+            dtype={place: np.float64 if place in numbers else object for place in range(len(header) + 1)},
+            decimal=point,
+            na_values={place: [""] for place in numbers},
+            keep_default_na=False,
+            **dialect,
         )
-        kinds = {dtype.kind for dtype in cells.dtypes[values]}
-        is_plain = marks in ([], ["."]) if separator == "," else len(marks) == 1
-        if kinds <= set("if" if is_plain else "i"):
-            cells[labels] = _stripped(cells[labels])
-            return header, cells, separator, marks[0] if len(marks) == 1 else None
-    return header, _stripped(body(dtype=object)), separator, decimal
+        if (extra := _stripped(cells.pop(len(header)).to_frame()).iloc[:, 0] != "").any():
+            raise csv.Error(f"see the one that starts with {cells.iloc[extra.argmax(), 0]!r}.")
+        if numbers:
+            cells[as_written] = _stripped(cells[as_written])
+        return (cells if numbers else _stripped(cells)).set_axis(header, axis=1)
+
+    if numeric and len(header) > 5 and not (separator == mark == ","):
+        # pandas reads numbers many times faster. It is told only of a decimal mark that the first rows prove, so it
+        # fails on any number that leaves doubt, and the text is then read as it was written.
+        head = [[row[place] for row in rows[start:] if place < len(row)] for place in range(len(header))[:_HEAD_CELLS]]
+        labels = [k for k, cells in enumerate(head) if k < 2 or names_ids(header[k], "any") or _has_words(cells)]
+        proven = [mark] if mark else list(proven_marks(cell for cells in head[1:] for cell in cells))
+        if len(proven) < 2 and proven != [separator]:
+            with suppress(ValueError):
+                cells = body(labels, proven[0] if proven else "." if separator == "," else "\x01")
+                return Sheet(path.name, cells, separator, proven[0] if proven else None, n_notes)
+    return Sheet(path.name, body(list(range(len(header))), "."), separator, mark, n_notes)
+
+
+def _has_words(cells: list[str]) -> bool:
+    return any(cell and (not is_number(cell) or (cell[0] == "0" and cell[1:].isdecimal())) for cell in cells)
 
 
 def _stripped(cells: pd.DataFrame) -> pd.DataFrame:
@@ -155,66 +126,56 @@ def _stripped(cells: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(stripped[codes].reshape(cells.shape), cells.index, cells.columns, dtype=object)
 
 
-def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
-    """The rows of `lines`, and how many lines have been used at the end of each."""
-    reader = csv.reader(
-        map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True
-    )
-    rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
-    return [row for row, _ in rows], [end for _, end in rows]
-
-
 def _separator(lines: list[str]) -> str:
-    """The one that gives most rows the same length and, where decimal commas make that a tie, the most numbers."""
-    starts = [line for line in lines if line.strip()]
+    from clevercsv import Detector
 
-    def score(separator: str) -> tuple[int, int]:
-        try:
-            rows = _split(starts, separator)[0]
-        except csv.Error:  # a wide row that is not split at all is too long for one field
-            return 0, 0
-        lengths = Counter(len(row) for row in rows if len(row) > 1)
-        if 2 * lengths.total() < len(rows) and not lengths[len(rows[-1])]:
-            return 0, 0
-        return max(lengths.values(), default=0), sum(is_number(cell) for row in rows for cell in row[:_HEAD_CELLS])
-
-    scores = {separator: score(separator) for separator in "\t;,"}
-    if not any(score[0] for score in scores.values()):
-        scores = {separator: score(separator) for separator in "| "}
-    return max(scores, key=scores.__getitem__)
+    lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if not line.startswith(_COMMENTS)] or lines
+    n_each = min(10, 1 + 10_000 // max(map(len, lines), default=1))
+    sample = lines[:n_each] + lines[n_each:][-n_each:]
+    # Pipes and spaces are common within names, so they count only where nothing else divides the rows.
+    for candidates in ["\t;,", "| "]:
+        found = [mark for mark in candidates if 2 * sum(mark in line for line in sample) >= len(sample)]
+        dialect = Detector().detect("".join(sample), delimiters=found) if len(found) > 1 else None
+        if found and (separator := found[0] if dialect is None else dialect.delimiter):
+            return separator
+    return ","
 
 
-def _header(rows: list[list[str]], ids: Collection[str], path: Path) -> tuple[int, list[str]]:
-    """Where the data starts, and a name for each column: empty for R's first one, which has none."""
+def _header(rows: list[list[str]], ids: Collection[str], path: Path) -> tuple[int, list[str], int]:
+    """Where the data starts, a name for each column, and how many columns are said to describe the rows."""
     places = [place for place, row in enumerate(rows) if any(row)]
-    sizes = [sum(map(bool, rows[place])) for place in places]
-    if max(sizes, default=0) < 2:
+    if (
+        len(places) > 3
+        and rows[0][:1] == ["#1.3"]
+        and all(map(str.isdecimal, sizes := rows[1][:4]))
+        and len(sizes) == 4
+    ):
+        return 3 + int(sizes[3]), rows[2], int(sizes[2])  # a GCT file says how much of it describes genes and samples
+    ends = {place: max(k for k, cell in enumerate(rows[place], 1) if cell) for place in places}
+    width = max(ends.values(), default=0)
+    if width < 2:
         raise ValueError(f"{path.name} holds no table: it needs a header, a column of names and a column of values.")
 
-    def is_data(at: int) -> bool:
-        row, later = rows[places[at]], [rows[place] for place in places[at + 1 :]]
-        return any(
-            cell in ids or is_number(cell) or cell in MISSING or any(other[i : i + 1] == [cell] for other in later)
-            for i, cell in enumerate(row[:_HEAD_CELLS])
+    def is_data(place: int) -> bool:
+        below = [row for row in rows[place + 1 :] if any(row)]
+        return not names_ids(rows[place][0], *ID_KINDS["sample"], "gene") and any(
+            cell in ids or is_number(cell) or cell in MISSING_WORDS or any(row[k : k + 1] == [cell] for row in below)
+            for k, cell in enumerate(rows[place][:_HEAD_CELLS])
             if cell
         )
 
-    def is_title(at: int) -> bool:
-        below = next((later for later in range(at + 1, len(places)) if sizes[later] > 1), at + 1)
-        first, first_below = rows[places[at]][0], rows[places[below]][0]
-        if 2 * sizes[at] < max(sizes) or sizes[at] < sizes[below] - 1:
-            return True
-        if sizes[at] == 1 and first and places[below] > places[at] + 1:
-            return True
-        kinds = (*ID_KINDS["sample"], "gene")
-        header_below = names_ids(first_below, *kinds) and not names_ids(first, *kinds)
-        return (sizes[at] < sizes[below] or first.startswith("#") or header_below) and not is_data(below)
-
     for at, place in enumerate(places[:-1]):
-        if is_title(at):
+        later, first = [other for other in places[at + 1 :] if ends[other] > 1] or places[at + 1 :], rows[place][0]
+        below = next((k for k in later if not rows[k][0].startswith(_COMMENTS)), None)
+        below = below if below is not None and first.startswith(_COMMENTS) else later[0]
+        if 2 * ends[place] < width or ends[place] < ends[below] - 1 or (ends[place] == 1 and below > place + 1):
             continue
-        header, data = rows[place], [rows[later] for later in places[at + 1 :]]
-        lengths = {len(row) for row in data if sum(map(bool, row)) > 1}
-        lacks_first = lengths == {len(header) + 1} and any(row[-1] for row in data if len(row) > len(header))
-        return place + 1, [""] * lacks_first + header
+        is_named, is_named_below = (names_ids(rows[k][0], *ID_KINDS["sample"], "gene") for k in (place, below))
+        may_be_title = ends[place] < ends[below] or first.startswith(_COMMENTS) or (is_named_below and not is_named)
+        if may_be_title and not is_data(below):
+            continue
+        header = rows[place]
+        lacks_first = {len(rows[k]) for k in later} == {len(header) + 1} and max(ends[k] for k in later) > len(header)
+        return place + 1, [""] * lacks_first + header, 0
     raise ValueError(f"{path.name} has no header with rows under it. Its first row should name every column.")
