@@ -73,6 +73,13 @@ def names_ids(header: object, *kinds: str) -> bool:
     return re.fullmatch(pattern, header_words(header)) is not None and not names_measurement(header)
 
 
+def surely_names_ids(header: object) -> bool:
+    """Whether numbers under this header are ids whatever they are, as under "donor" but not under "hb_donor"."""
+    words = header_words(header).split()
+    is_plain = len(words) == 1 or words[-1:] in (["id"], ["no"], ["nr"], ["number"], ["code"])
+    return names_ids(header, "group") or (is_plain and names_ids(header, "donor", "sample"))
+
+
 def names_measurement(header: object) -> bool:
     """Whether a header names a common quantity, as "age_donor" does. "time_batch_id" is an id all the same."""
     words = header_words(header)

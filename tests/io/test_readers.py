@@ -168,6 +168,11 @@ def test_doubtful_covariates_are_left_for_the_regression_to_judge(file, values, 
     assert [None if pd.isna(value) else value for value in column] == expected
 
 
+def test_a_measurement_with_an_ids_word_in_its_name_is_a_number(file):
+    obs = scb.io.read_abundance(COUNTS, file("sample,age_donor,hb_donor\n007,30,12\ns2,41,14\nNA,30,15")).obs
+    assert obs.to_dict("list") == {"age_donor": [30, 41, 30], "hb_donor": [12, 14, 15]}
+
+
 def test_samples_are_joined_by_id_only():
     for samples, message in [
         (SAMPLES.reset_index(drop=True), "never by order"),

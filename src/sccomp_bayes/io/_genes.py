@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from .._labels import names_ids, header_words
+from .._labels import header_words, names_ids
 from .._messages import listing, warn
 from ._matrix import Names, chosen, has_header, labelled, numbers, text_columns
 from ._sheet import Sheet

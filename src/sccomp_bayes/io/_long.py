@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from .._labels import names_ids, text_index, header_words
+from .._labels import header_words, names_ids, text_index
 from .._messages import listing
 from .._slots.read.counts import check_size
 from ._matrix import BLANK_CORNERS, is_text, numbers

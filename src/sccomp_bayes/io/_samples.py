@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from .._labels import MISSING_WORDS, labels, names_ids, text_index
+from .._labels import MISSING_WORDS, labels, names_ids, surely_names_ids, text_index
 from .._messages import listing
 from .._slots.read.metadata import has_row_numbers, joined_ids, rows_for
 from ._numbers import is_number, to_numbers
@@ -99,7 +99,7 @@ def _typed(cells: pd.Series, sheet: Sheet) -> pd.Series:
     numbers = [text for text in texts if is_number(text)]
     words = [text for text in texts if not is_number(text)]
     is_code = any(re.fullmatch(r"0\d+|\d{16,}", text) for text in numbers)
-    is_id = is_code or names_ids(cells.name, *ID_KINDS["sample"], "group")
+    is_id = is_code or names_ids(cells.name, "any") or surely_names_ids(cells.name)
 
     if numbers and not is_id and all(map(_UNKNOWN.fullmatch, words)) and (not words or len(numbers) > 2):
         values, _ = to_numbers(cells.to_numpy(object), sheet.decimal, sheet.separator, where)

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from .._labels import names_ids, header_words
+from .._labels import header_words, names_ids
 from .._messages import listing, warn
 from ._sums import means_of_rows_above, sums_of_others
 

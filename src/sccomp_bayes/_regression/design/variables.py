@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from ..._labels import MISSING_WORDS, header_words, labels, levels_in_order, names_ids
+from ..._labels import MISSING_WORDS, labels, levels_in_order, names_ids, surely_names_ids
 from ..._limits import check_limit
 from ..._messages import listing, warn
 from .grammar import TRANSFORMS, Variable, quoted
@@ -137,10 +137,8 @@ def _are_numbered_groups(column: str, distinct: np.ndarray, n_samples: int) -> b
     """Batches 1, 2 and 3 lie on no line. Under `hb_donor`, only numbers that count from the start are donors."""
     if not 2 < len(distinct) < n_samples or (distinct % 1).any():
         return False
-    words = header_words(column).split()
-    is_plain = len(words) == 1 or words[-1] in ("id", "no", "nr", "number", "code")
     counts_up = distinct.min() <= 1 and distinct.max() <= len(distinct)
-    return names_ids(column, "group") or (names_ids(column, "donor", "sample") and (is_plain or counts_up))
+    return surely_names_ids(column) or (names_ids(column, "donor", "sample") and counts_up)
 
 
 def _levels(variable: Variable, values: pd.Series) -> list[str]:
@@ -175,6 +173,8 @@ def _check_text(column: str, levels: list[str], n_samples: int) -> None:
     if len(levels) / 2 < is_number.sum() < len(levels) and not names_ids(column, "donor", "sample", "group"):
         words = listing(np.array(levels)[~is_number])
         raise ValueError(f"{column!r} is text, and mostly numbers apart from {words}. {fix}")
+    if len(levels) > 8 and all(re.fullmatch(r"[$€£]?[-0-9.,]+ ?%|[$€£][0-9.,]+|[0-9.,]+ ?[a-z]+", s) for s in levels):
+        warn(f"{column!r} holds numbers with units ({listing(levels, 3)}), and gets a level for each. {fix}")
     if is_number.all() and len(levels) > 5:
         found = f"{column!r} holds numbers as text or categories ({listing(levels, 3)})"
         if n_samples < 3 * len(levels):
