@@ -1,11 +1,14 @@
 """Names of samples, cell types and genes: always text, and the same text whatever dtype carried them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 from natsort import index_natsorted
+
+from ._messages import listing
 
 # What R, Excel, databases and pandas write for a missing value. "None" is not among them: it can be a treatment.
 MISSING_WORDS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
@@ -59,6 +62,18 @@ def levels_in_order(column: pd.Series) -> list[str]:
     """The labels that occur in a column, in the order of `encode`, so that saving changes no baseline."""
     codes, names = encode(column)
     return list(names[np.unique(codes[codes >= 0])])
+
+
+def refuse_two_spellings(column: str, levels: list[str]) -> None:
+    """`Ctl` beside `ctl` is a slip. Levels that differ in nothing but case, as `AA`, `Aa` and `aa` do, are meant."""
+    plain = pd.Index([re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", level)).strip(" .") for level in levels])
+    if plain.str.casefold().nunique() > 1:
+        plain = plain.str.casefold()
+    if not plain.is_unique:
+        raise ValueError(
+            f"{column!r} has the levels {listing(np.array(levels)[plain.duplicated(keep=False)])}, which differ only "
+            "in case or spacing. Spell them alike, or give them other names if they are different groups."
+        )
 
 
 def with_cells(counts: pd.DataFrame) -> pd.DataFrame:

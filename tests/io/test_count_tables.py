@@ -128,5 +128,11 @@ def test_long_tables(file):
     assert_is(scb.io.read_abundance(seurat, pd.DataFrame({"x": 1}, counts.index)), counts)
     without_zeros = long[long["Freq"] > 0].set_axis(["seurat_clusters", "orig.ident", "n"], axis=1)
     assert_is(scb.io.read_abundance(without_zeros), counts)
+    assert_is(
+        scb.io.read_abundance(file(without_zeros.iloc[:, ::-1].to_csv()), long=["orig.ident", "seurat_clusters", "n"]),
+        counts,
+    )
+    with pytest.raises(ValueError, match="differ only in case or spacing"):
+        scb.io.read_abundance(file("n,cell_type,sample\n4,B,s1\n5,T,s1\n6,b,s2\n7,T,s2"))
     with pytest.raises(ValueError, match="several rows for 's0' and '0'"):
         scb.io.read_abundance(pd.concat([without_zeros] * 2))

@@ -46,6 +46,11 @@ def test_other_numbers_about_genes_are_refused_until_the_user_decides(values):
     assert_is(scb.io.read_bulk(table, columns=table.columns), table)
 
 
+def test_rows_without_a_gene_are_left_out(file):
+    with pytest.warns(scb.DataWarning, match="1 rows .* name no gene"):
+        assert_is(scb.io.read_bulk(file(GENES.rename(index={"G0": ""}).to_csv())), GENES[1:])
+
+
 def test_time_points_are_not_places_on_a_chromosome():
     table = GENES.set_axis(["Start", "Middle", "End"], axis=1)
     assert_is(scb.io.read_bulk(table), table)

@@ -96,7 +96,8 @@ def _numbers(cells: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
     check_size(*cells.shape)
     if len(texts := cells.columns[text_columns(cells)]):
         raise ValueError(
-            f"{sheet.name} has text in {listing(texts)}, where counts belong. Name the cell types with "
+            f"{sheet.name} has text in {listing(texts)}, where counts belong. Leave it out with `exclude=`, or "
+            "name the cell types with "
             "`columns=[...]`, and pass covariates as `samples`, which may be the same file. For a table with a row "
             "for each sample and cell type, name its columns with `long=[samples, cell types, counts]`."
         )

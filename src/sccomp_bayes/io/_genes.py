@@ -33,6 +33,9 @@ def expression(sheet: Sheet, columns: Names, exclude: Names, *, of_one: bool) ->
             totals = listing(cells.index[is_summary])
             warn(f"The rows {totals} of {sheet.name} are totals and not genes, and are left out.")
         cells = cells[~is_summary]
+    if 0 < (unnamed := cells.index == "").sum() < len(cells) / 2:
+        warn(f"{unnamed.sum():,} rows of {sheet.name} name no gene, and are left out.")
+        cells = cells[~unnamed]
     is_note = _describes_genes(cells) | cells.columns.isin(sheet.cells.columns[: sheet.n_notes])
     if columns is not None:
         values = chosen(replace(sheet, cells=cells), None, columns, None)
@@ -78,7 +81,8 @@ def _one_measure(values: pd.DataFrame, name: str) -> pd.DataFrame:
     """A quantifier gives several measures of one sample, which are not several samples."""
     words = [header_words(column) for column in values.columns]
     measures = [measure for measure in _MEASURES if measure in words]
-    if len(measures) > 1 or set(measures) & set(_MEASURES[:5]):
+    is_known = len(measures) > 1 or set(measures) & set(_MEASURES[:5])
+    if is_known and sum(re.fullmatch(rf"{measures[0]}( \d+)?", text) is not None for text in words) == 1:
         return values.iloc[:, [words.index(measures[0])]]
     kinds = [match[1].replace("read", "count") if (match := _MEASURE.search(text)) else None for text in words]
     if len(set(kinds) - {None}) > 1 or (measures and len(words) > 1):

@@ -7,11 +7,10 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from ..._labels import labels
+from ..._labels import labels, refuse_two_spellings
 from ..._limits import check_limit
 from .coding import Design
 from .grammar import RandomTerm, term_name
-from .variables import refuse_two_spellings
 
 
 @dataclass(frozen=True)

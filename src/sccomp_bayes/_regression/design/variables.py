@@ -1,14 +1,13 @@
 """What one variable of a formula learns from the fitted samples, and how it turns values into numbers."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from ..._labels import MISSING_WORDS, labels, levels_in_order, names_ids, surely_names_ids
+from ..._labels import MISSING_WORDS, labels, levels_in_order, names_ids, refuse_two_spellings, surely_names_ids
 from ..._limits import check_limit
 from ..._messages import listing, warn
 from .grammar import TRANSFORMS, Variable, quoted
@@ -119,18 +118,6 @@ def refuse_missing(values: pd.Series, fix: str = "Fill it in.") -> None:
         words = [word for word in labels(values[missing].dropna()).str.strip().unique() if word]
         hint = f" If {listing(words)} is a group, give it another name." if words else ""
         raise ValueError(f"{values.name!r} has a missing value for {listing(values.index[missing])}. {fix}{hint}")
-
-
-def refuse_two_spellings(column: str, levels: list[str]) -> None:
-    """`Ctl` beside `ctl` is a slip. Levels that differ in nothing but case, as `AA`, `Aa` and `aa` do, are meant."""
-    plain = pd.Index([re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", level)).strip(" .") for level in levels])
-    if plain.str.casefold().nunique() > 1:
-        plain = plain.str.casefold()
-    if not plain.is_unique:
-        raise ValueError(
-            f"{column!r} has the levels {listing(np.array(levels)[plain.duplicated(keep=False)])}, which differ only "
-            "in case or spacing. Spell them alike, or give them other names if they are different groups."
-        )
 
 
 def _are_numbered_groups(column: str, distinct: np.ndarray, n_samples: int) -> bool:
