@@ -118,6 +118,13 @@ def test_row_numbers_with_gaps_before_numeric_ids(file):
         assert_is(scb.io.read_abundance(source), COUNTS.set_axis([str(k) for k in range(101, 113)]))
 
 
+def test_ids_under_an_unknown_name_after_row_numbers_are_refused():
+    table = COUNTS.set_axis(range(3, 27, 2))
+    table.insert(0, "pnr", np.arange(12) ** 2 + 100)
+    with pytest.raises(ValueError, match="'pnr' looks like the samples' ids"):
+        scb.io.read_abundance(table)
+
+
 def test_long_tables(file):
     counts = COUNTS.mask(COUNTS < 150, 0).set_axis(list("012345"), axis=1)
     long = counts.rename_axis(index="Var2", columns="Var1").T.stack().rename("Freq").reset_index()
@@ -132,6 +139,7 @@ def test_long_tables(file):
         scb.io.read_abundance(file(without_zeros.iloc[:, ::-1].to_csv()), long=["orig.ident", "seurat_clusters", "n"]),
         counts,
     )
+    assert scb.io.read_abundance(file("n,cell_type,sample\n4,B,s1\n5,T,s1\n7,T,s2")).X.tolist() == [[4, 5], [0, 7]]
     with pytest.raises(ValueError, match="differ only in case or spacing"):
         scb.io.read_abundance(file("n,cell_type,sample\n4,B,s1\n5,T,s1\n6,b,s2\n7,T,s2"))
     with pytest.raises(ValueError, match="several rows for 's0' and '0'"):

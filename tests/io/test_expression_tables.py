@@ -95,7 +95,7 @@ def test_counters_that_write_no_header(file, form):
     genes.iloc[0] = 0
     paths = [file(form(genes[sample]), f"{sample}.txt") for sample in genes]
     assert_is(scb.io.read_bulk(paths), genes)
-    with pytest.warns(scb.DataWarning, match="totals and not genes"):
+    with pytest.warns(scb.DataWarning, match="are not genes"):
         assert scb.io.read_bulk(paths[0]).to_df().iloc[0].to_dict() == genes["a"].to_dict()
 
 

@@ -11,11 +11,15 @@ from .._messages import listing, warn
 from ._matrix import Names, chosen, has_header, labelled, numbers, text_columns
 from ._sheet import Sheet
 
-_SUMMARY = re.compile(r"(?i:(grand )?total|sum)|__[A-Za-z_]+|N_(unmapped|multimapping|noFeature|ambiguous)")
+_SUMMARY = re.compile(
+    r"(?i:(grand )?total(.reads|.counts)?|sum|mean|average|median|lib(rary)?.size|age|sex|batch|group|condition)"
+    r"|__[A-Za-z_]+|no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique"  # HTSeq, today and before
+    r"|N_(unmapped|multimapping|noFeature|ambiguous)"  # STAR
+)
 _CHROMOSOME = r"chr|chrom|chromosome|seqnames?"
 _NOTE = re.compile(
     rf"((gene|transcript|exon|exonic|effective|eff) ?)?(length|width|description|{_CHROMOSOME}|strand)( bp| kb)?"
-    r"|(gene|transcript) (start|end)( bp)?|(start|end) position|(percentage )?(gene )?gc (content|percent)"
+    r"|(gene|transcript) (start|end)( bp)?|(start|end) position|(percentage )?(gene )?gc (content|percent)|ncbi|hgnc"
 )
 # Best first. salmon, kallisto, RSEM, GDC and STAR, the old TCGA files, and then the names that any tool uses.
 _MEASURES = ["num reads", "est counts", "expected count", "unstranded", "raw count", "read count", "counts", "count"]
@@ -31,7 +35,7 @@ def expression(sheet: Sheet, columns: Names, exclude: Names, *, of_one: bool) ->
     if (is_summary := np.array([bool(_SUMMARY.fullmatch(gene)) for gene in cells.index])).any():
         if not of_one:
             totals = listing(cells.index[is_summary])
-            warn(f"The rows {totals} of {sheet.name} are totals and not genes, and are left out.")
+            warn(f"The rows {totals} of {sheet.name} are not genes, and are left out.")
         cells = cells[~is_summary]
     if 0 < (unnamed := cells.index == "").sum() < len(cells) / 2:
         warn(f"{unnamed.sum():,} rows of {sheet.name} name no gene, and are left out.")
@@ -57,9 +61,10 @@ def _with_header(sheet: Sheet, of_one: bool) -> Sheet:
     cells = sheet.cells
     if has_header(sheet, "gene"):
         return sheet
+    is_htseq = cells.iloc[:, 0].isin(["__no_feature", "no_feature"]).any()
     if cells.columns[0] == "N_unmapped" and cells.shape[1] == len(_STAR):
         names = _STAR
-    elif (of_one or (cells.iloc[:, 0] == "__no_feature").any()) and text_columns(cells.iloc[:, 1:-1]).all():
+    elif (of_one or is_htseq) and text_columns(cells.iloc[:, 1:-1]).all():
         names = ["gene", *[""] * (cells.shape[1] - 2), "count"]
     else:
         return sheet

@@ -11,7 +11,9 @@ from .._slots.read.metadata import has_row_numbers, joined_ids, rows_for
 from ._numbers import is_number, to_numbers
 from ._sheet import ID_KINDS, Sheet, Source, read_sheet
 
-_UNKNOWN = re.compile(r"unknown|unk|missing|none|na|n\.a\.?|n/a|not (available|reported|known|recorded)|[-–—?.]+", re.I)
+_UNKNOWN = re.compile(
+    r"unknown|unk|missing|none|na|n\.a\.?|n/a|\[?not (available|applicable|reported|known|recorded)\]?|[-–—?.]+", re.I
+)
 
 
 def open_samples(

@@ -173,7 +173,7 @@ def _header(rows: list[list[str]], ids: Collection[str], path: Path) -> tuple[in
             continue
         is_named, is_named_below = (names_ids(rows[k][0], *ID_KINDS["sample"], "gene") for k in (place, below))
         may_be_title = ends[place] < ends[below] or first.startswith(_COMMENTS) or (is_named_below and not is_named)
-        if may_be_title and not is_data(below):
+        if may_be_title and (not is_data(below) or (first.startswith(_COMMENTS) and not rows[below][0])):
             continue
         header = rows[place]
         lacks_first = {len(rows[k]) for k in later} == {len(header) + 1} and max(ends[k] for k in later) > len(header)

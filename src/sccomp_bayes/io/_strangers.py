@@ -17,8 +17,9 @@ _SUMMARY = re.compile(
 )
 _SHORT_SUMMARY = re.compile(r"sd|se|sem|cv|min|max|n|count|all|25|50|75")  # or someone's initials, or a number
 _COVARIATE = re.compile(
-    r"(age|sex|gender|bmi|weight|dose|time|timepoint|time point|day|week|month|year|visit|group|condition|treatment|"
-    r"disease|status|stage|grade|run|pid)( (in )?(years?|yrs?|days?|weeks?|months?|hours?|kg|mg))?"
+    r"((donor|patient) )?(age|sex|gender|bmi|weight|dose|time ?point|time|days?|weeks?|months?|years?|visit|group|"
+    r"condition|treatment|disease|status|stage|grade|run|pid)"
+    r"( (at|in|to|since|from|of|post) .*| (years?|yrs?|days?|weeks?|months?|hours?|kg|mg))?"
 )
 
 
@@ -30,12 +31,16 @@ def only_cell_types(counts: pd.DataFrame, name: str, covariates: pd.Index) -> pd
     for place, column in enumerate(names):
         if column in covariates and not is_part:
             reasons[column] = "is a column of `samples` too"
-        elif _TOTAL.fullmatch(header_words(column)) and (values[:, [place]] >= values).all() and len(names) > 2:
+        elif len(names) > 2 and _is_total(column, values[:, place], values):
             reasons[column] = "is a total of the others"
         elif _COVARIATE.fullmatch(header_words(column)) or _holds_ids(column):
             reasons[column] = "is named like a fact about the samples"
     if len(values) > 5:
         reasons |= dict.fromkeys(names[(np.diff(values, axis=0) == 1).all(axis=0)], "numbers the rows")
+        first, n = values[:, 0], len(values)
+        is_serial = (np.diff(first) > 0).all() or (len(set(first)) == n and np.ptp(first) < 2 * n and n > 9)
+        if is_serial and counts.index.str.isdecimal().all():
+            reasons.setdefault(names[0], "looks like the samples' ids, after row numbers (if so, call it 'sample')")
     for place, parts in sums_of_others(values, with_remainder=True).items():
         remainder = "" if np.array_equal(values[:, parts].sum(axis=1), values[:, place]) else ", and a few more cells"
         reasons[names[place]] = f"is the sum of {listing(names[parts])}{remainder}"
@@ -58,6 +63,7 @@ def only_samples(counts: pd.DataFrame, name: str) -> pd.DataFrame:
         statistics = [
             *others.agg(["mean", "median", "std", "sem", "sum", "min", "max", "count"]).to_numpy(),
             others.std(ddof=0),
+            100 * others.std() / others.mean(),
         ]
         rows = counts.to_numpy()
         is_summary = (is_named | is_short) & np.any(
@@ -74,6 +80,14 @@ def only_samples(counts: pd.DataFrame, name: str) -> pd.DataFrame:
         reasons[names[place]] = f"is the sum of {listing(names[parts])}"
     _refuse(reasons, name, "row", "sample")
     return counts
+
+
+def _is_total(column: str, own: np.ndarray, values: np.ndarray) -> bool:
+    """A plain "Total" need only be the largest column. "Total B cells" may be a type, unless it holds all the rest."""
+    words = header_words(column)
+    if _TOTAL.fullmatch(words):
+        return bool((own[:, None] >= values).all())
+    return bool({"total", "live", "singlets"} & set(words.split())) and bool((2 * own >= values.sum(axis=1)).all())
 
 
 def _holds_ids(column: str) -> bool:

@@ -99,13 +99,14 @@ def cell_abundance(
     in_both = [obs_column(cells, name) for name in obs_columns(cells) if name in joined]
     merge_covariates(counted.describe(in_both)[0], joined)
 
-    if counted.n_unlabelled:
-        warn(f"{counted.n_unlabelled:,} of {cells.n_obs:,} cells lack a label in {keys}, and are not counted.")
+    n_unlabelled, small_samples = counted.left_out()
+    if n_unlabelled:
+        warn(f"{n_unlabelled:,} of {cells.n_obs:,} cells lack a label in {keys}, and are not counted.")
     if doubtful := [name for name in [*counted.counts.index, *counted.counts.columns] if name in _MISSING_AS_TEXT]:
         warn(f"{listing(doubtful)} is counted as a label. If those cells have none, set it to a missing value.")
-    if len(counted.small_samples):
-        warn(f"Samples with fewer than {min_cells:,} cells are left out: {listing(counted.small_samples, 50)}.")
-    return write_cell_counts(data, mod, key_added, counting, counted.counts, table, copy)
+    if len(small_samples):
+        warn(f"Samples with fewer than {min_cells:,} cells are left out: {listing(small_samples, 50)}.")
+    return write_cell_counts(data, mod, key_added, counting, counted, table, copy)
 
 
 def _names(key: str | Sequence[str], argument: str) -> list[str]:

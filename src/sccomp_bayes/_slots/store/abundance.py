@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import Any, Literal
 
@@ -64,11 +65,11 @@ class Counting:
     metadata_key: list[str]
     metadata_name: str | None
 
-    def tally(self, data: Data) -> Tally:
-        """Count the cells that `data` has now."""
+    def tally(self, data: Data, known: Mapping[int, pd.DataFrame] | None = None) -> Tally:
+        """Count the cells that `data` has now, unless their counts are `known` under their fingerprint."""
         for name in [*self.sample_key, self.cell_type_key]:
             warn_if_shadowed(data, name)
-        return tally(data, self.sample_key, self.cell_type_key, self.min_cells)
+        return tally(data, self.sample_key, self.cell_type_key, self.min_cells, known or {})
 
     def metadata(self, data: Data, given: pd.DataFrame | None = None) -> pd.DataFrame | None:
         """The `given` table, or else the followed one if it is there, indexed by its ids."""
@@ -98,10 +99,13 @@ class Counting:
         return "`metadata`" if self.metadata_name is None else f"`uns[{self.metadata_name!r}]`"
 
 
-def read_abundance(data: Data, key: str = KEY, whole: Data | None = None) -> Abundance:
+def read_abundance(
+    data: Data, key: str = KEY, whole: Data | None = None, *, needed: Collection[str] | None = None
+) -> Abundance:
     """The table of a prepared object, with its covariates as they are now. Stale or invalid counts are refused.
 
-    `whole` is the MuData that `data` is a modality of, whose own `obs` gives further covariates.
+    `whole` is the MuData that `data` is a modality of, whose own `obs` gives further covariates. `needed` names
+    the covariates that the caller will look at, to spare a pass over the cells for each of the others.
     """
     holder = holder_of(data, key)
     if holder is None:
@@ -117,7 +121,11 @@ def read_abundance(data: Data, key: str = KEY, whole: Data | None = None) -> Abu
         slot = entry  # tables of different cell types were joined: their counts are in `X`, and are checked there
     else:
         slot = read_slot(holder, key, MADE_BY)[1]
-    readers = {"cells": _from_cells, "table": _from_table, "blend": _from_blend}
+    readers: dict[str, Callable[..., Abundance]] = {
+        "cells": partial(_from_cells, needed=needed),
+        "table": _from_table,
+        "blend": _from_blend,
+    }
     if slot.get("source") not in readers:
         raise ValueError(f"`uns[{key!r}]` was merged from objects of different kinds. Run `{MADE_BY}` again.")
     abundance = readers[slot["source"]](holder, slot, inherited_columns(data if whole is None else whole, holder))
@@ -133,7 +141,7 @@ def write_cell_counts(
     mod: str | None,
     key: str,
     counting: Counting,
-    counts: pd.DataFrame,
+    counted: Tally,
     metadata: pd.DataFrame | None,
     copy: bool,
 ) -> Data | None:
@@ -141,7 +149,8 @@ def write_cell_counts(
     slot = {
         "source": "cells",
         "params": json.dumps(asdict(counting)),
-        **pack_counts(counts),
+        **pack_counts(counted.counts),
+        "fingerprint": counted.fingerprint,
         "metadata": {} if metadata is None else pack_table(metadata),
     }
     return write_slot(data, mod, key, slot, made_by=MADE_BY, copy=copy)
@@ -198,16 +207,18 @@ def _from_uns(data: Data, name: str | None) -> pd.DataFrame | None:
     return in_memory(table)
 
 
-def _from_cells(cells: Data, slot: Mapping[str, Any], inherited: list[pd.Series]) -> Abundance:
+def _from_cells(
+    cells: Data, slot: Mapping[str, Any], inherited: list[pd.Series], needed: Collection[str] | None
+) -> Abundance:
     again = "Run `scb.tl.cell_abundance` again."
     if not {"params", "labels", "counts"} <= set(slot):
         raise ValueError(f"The stored counts were merged from several objects. {again}")
     counting = Counting(**json.loads(slot["params"]))
+    stored = unpack_counts(slot)
     try:
-        counted = counting.tally(cells)
+        counted = counting.tally(cells, {slot.get("fingerprint", -1): stored})
     except KeyError as error:
         raise ValueError(f"The labels that the cells were counted by are gone: {error.args[0]} {again}") from None
-    stored = unpack_counts(slot)
     now, then = counted.counts.align(stored, fill_value=0)
     if (changed := (now != then).any(axis=1)).any():
         raise ValueError(
@@ -220,7 +231,9 @@ def _from_cells(cells: Data, slot: Mapping[str, Any], inherited: list[pd.Series]
         table = unpack_table(slot["metadata"])
     metadata = counting.join(cells, counted, table)
     own = (obs_column(cells, name) for name in obs_columns(cells) if name != counting.cell_type_key)
-    from_obs, varying = counted.describe(chain(own, inherited))
+    from_obs, varying = counted.describe(
+        column for column in chain(own, inherited) if needed is None or column.name in needed
+    )
     colors = category_colors(cells, counting.cell_type_key)
     return Abundance(
         counted.counts.astype(np.float64),

@@ -96,7 +96,7 @@ def _change_since(fit: Fit, holder: Data, whole: Data) -> str:
         return ""
     try:
         with muted():  # the fit has given them
-            now = read_abundance(holder, key, whole)
+            now = read_abundance(holder, key, whole, needed=fit.covariates.columns)
     except ValueError as error:
         return str(error)
     return _difference(fit, now)
@@ -111,6 +111,8 @@ def _difference(fit: Fit, now: Abundance) -> str:
     changed = ~np.isclose(counts.loc[samples, fit.counts.columns], fit.counts, rtol=1e-5, atol=0).all(axis=1)
     if changed.any():
         return f"The counts of {listing(samples[changed])} have changed."
+    for column in fit.covariates.columns.intersection(list(now.varying)):
+        return f"The covariate {column!r} now differs within the samples {listing(now.varying[column])}."
     for column in fit.covariates.columns.intersection(now.covariates.columns):
         before, after = fit.covariates[column], now.covariates[column].loc[samples]
         if before.dtype.kind == after.dtype.kind == "f":
