@@ -115,18 +115,19 @@ def test_a_pool_of_processes():
 def test_dask_keeps_equal_tasks_apart_and_passes_errors_on(client):
     for executor in [client, client.get_executor()]:
         with Workers(executor=executor) as workers:
-            assert workers.n_jobs == 2
             assert len(set(workers.map(uuid.uuid4, [()] * 6))) == 6
         with pytest.raises(ZeroDivisionError), Workers(executor=executor) as workers:
             list(workers.map(operator.truediv, [(1, 0)] * 9))
 
 
+@pytest.mark.filterwarnings("error:Sending large graph")
 def test_a_shared_value_reaches_each_dask_worker_once(client):
     def where(value):
         time.sleep(0.1)
         return os.getpid(), value.setdefault("copy", uuid.uuid4())
 
-    with Workers(executor=client.get_executor()) as workers:
+    with client.as_current(), Workers(executor=client.get_executor(retries=1)) as workers:
+        assert workers.n_jobs == 2
         list(workers.map(time.sleep, [(0.05,)] * 4))
         shared = workers.share({"profiles": np.ones(2_000_000)})
         seen = set(workers.map(where, [(shared,)] * 24))

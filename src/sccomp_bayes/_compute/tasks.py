@@ -1,13 +1,13 @@
 """Every independent piece of work runs through `Workers`: on threads by default, else on the user's executor."""
 
 import os
+import pickle
 import sys
 import threading
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from numbers import Integral
 from typing import Any, Self, TypeVar
@@ -20,6 +20,7 @@ __all__ = ["Workers", "checkpoint", "progress_bar", "single_threaded_blas"]
 
 Result = TypeVar("Result")
 _thread = threading.local()
+_PIECE = 8_000_000  # bytes; Dask warns of a task above ten million
 
 
 class _Stopped(BaseException):
@@ -44,7 +45,7 @@ def progress_bar(description: str, total: int, unit: str) -> tqdm:
 class Workers:
     """A context in which tasks run. Leaving it, for any reason, leaves none of its threads behind.
 
-    `n_jobs` is how many tasks run at once: as asked, or else the usable cores, or the size of the executor.
+    `n_jobs` is how many tasks run at once: as asked, or else the usable cores, or the threads of a Dask cluster.
     """
 
     def __init__(self, n_jobs: int | None = None, executor: Any = None) -> None:
@@ -53,8 +54,8 @@ class Workers:
         if n_jobs is not None and n_jobs < 1 and n_jobs != -1:
             raise ValueError(f"`n_jobs` must be at least 1, or -1 or None for every core, not {n_jobs}.")
         self._asked = None if n_jobs is None or n_jobs == -1 else int(n_jobs)
-        self._client, self._submit_options = _dask_client(executor)
-        if not (executor is None or self._client is not None or isinstance(executor, Executor)):
+        self._client = _dask_client(executor)
+        if not (executor is None or executor is self._client or isinstance(executor, Executor)):
             raise TypeError(
                 f"`executor` must be a concurrent.futures.Executor or a Dask Client, not a {type(executor).__name__}."
             )
@@ -67,7 +68,7 @@ class Workers:
         self._shared: list[Any] = []
         self._cleanup = ExitStack()
         self._cleanup.enter_context(single_threaded_blas())
-        self._pool = self._executor
+        self._pool: Any = self._executor
         if self._pool is None:
             self._pool = self._cleanup.enter_context(ThreadPoolExecutor(self.n_jobs, "sccomp_bayes"))
         return self
@@ -75,22 +76,26 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self._stop.set()
         with self._cleanup:
-            if self._client is None:
-                running = [future for future in self._unfinished if not future.cancel()]
-                if isinstance(self._pool, ThreadPoolExecutor):
-                    wait(running)
-            elif self._client.status == "running" and (self._unfinished or self._shared):
-                self._client.cancel([*self._unfinished, *self._shared])
+            if self._client is not None and self._client.status != "running":
+                return
+            running = [future for future in self._unfinished if not future.cancel()]
+            if isinstance(self._pool, ThreadPoolExecutor):
+                wait(running)
+            if self._shared:
+                self._client.cancel(self._shared)
 
     def share(self, value: Any) -> Any:
         """What to pass to tasks, as an argument of its own, in place of a large `value`, so that it travels once."""
         if self._client is None:
             return value
         # Scattered data is lost with the workers that hold it. A task's result is made again by the scheduler.
-        with _large_tasks():
-            future = self._client.submit(_Shared(value), pure=False, **self._submit_options)
-        self._shared.append(future)
-        return future
+        whole = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+        pieces = [
+            self._client.submit(bytes, whole[start : start + _PIECE], pure=False)
+            for start in range(0, len(whole), _PIECE)
+        ]
+        self._shared.append(self._client.submit(_unpickled, *pieces, pure=False))
+        return self._shared[-1]
 
     def map(self, function: Callable[..., Result], tasks: Iterable[tuple[Any, ...]]) -> Iterator[Result]:
         """Yield `function(*task)` in order, drawing only a few tasks ahead so that memory stays bounded.
@@ -113,15 +118,12 @@ class Workers:
             return self._asked
         if self._client is not None:
             return max(sum(self._client.nthreads().values()), 1)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return getattr(self._executor, "_max_workers", cores)
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
     def _submit(self, function: Callable[..., Any], task: tuple[Any, ...]) -> Any:
-        if self._client is not None:
-            with _large_tasks():
-                return self._client.submit(partial(_run, None, function), *task, pure=False, **self._submit_options)
         stop = self._stop if isinstance(self._pool, ThreadPoolExecutor) else None
-        return self._pool.submit(_run, stop, function, *task)
+        unmerged = {"pure": False} if _is_dask(self._pool) else {}  # or Dask would run equal tasks only once
+        return self._pool.submit(partial(_run, stop, function), *task, **unmerged)
 
     def _result(self, future: Any) -> Any:
         result = future.result()
@@ -138,29 +140,31 @@ def _run(stop: threading.Event | None, function: Callable[..., Result], *argumen
         _thread.stop = None
 
 
-def _dask_client(executor: Any) -> tuple[Any, dict[str, Any]]:
-    """The client behind `executor`, if there is one, and the options that its tasks should have."""
+def _is_dask(executor: Any) -> bool:
     distributed = sys.modules.get("distributed")
-    if distributed is not None and isinstance(executor, distributed.Client):
-        return executor, {}
-    if distributed is not None and isinstance(executor, distributed.cfexecutor.ClientExecutor):
-        return executor._client, {name: value for name, value in executor._kwargs.items() if name != "pure"}
-    return None, {}
+    return bool(distributed and isinstance(executor, distributed.Client | distributed.cfexecutor.ClientExecutor))
 
 
-class _Shared:
-    """A task that returns a value, which it hides from Dask's search of arguments for further tasks."""
+def _dask_client(executor: Any) -> Any:
+    """`executor` if it is a Dask client, the current client if `executor` runs on its cluster, and else None."""
+    if not _is_dask(executor):
+        return None
+    import distributed
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    if isinstance(executor, distributed.Client):
+        return executor
+    try:
+        client = distributed.Client.current()
+    except ValueError:
+        return None
+    return client if executor.submit(_worker_address, pure=False).result() in client.nthreads() else None
 
-    def __call__(self) -> Any:
-        return self.value
+
+def _worker_address() -> str:
+    from distributed import get_worker
+
+    return get_worker().address
 
 
-@contextmanager
-def _large_tasks() -> Iterator[None]:
-    """Dask advises scattering what is large, which would not survive the loss of a worker."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        yield
+def _unpickled(*pieces: bytes) -> Any:
+    return pickle.loads(b"".join(pieces))

@@ -101,7 +101,9 @@ def _delimited(
             raise csv.Error(f"see the one that starts with {cells.iloc[extra.argmax(), 0]!r}.")
         if numbers:
             cells[as_written] = _stripped(cells[as_written])
-        return (cells if numbers else _stripped(cells)).set_axis(header, axis=1)
+        cells = cells if numbers else _stripped(cells)
+        cells.columns = header
+        return cells
 
     if numeric and len(header) > 5 and not (separator == mark == ","):
         # pandas reads numbers many times faster. It is told only of a decimal mark that the first rows prove, so it
