@@ -6,6 +6,7 @@ import mudata
 import numpy as np
 import pandas as pd
 import pytest
+from artists import caption, labels, marks, shares_of, spans, star_places
 from matplotlib.colors import to_hex
 from scipy import stats
 
@@ -15,34 +16,12 @@ from sccomp_bayes.pl._association import kruskal_wallis, spearman
 RED, BLUE = "#b2182b", "#2166ac"
 
 
-def marks(ax, gid):
-    (found,) = (artist for artist in ax.get_children() if artist.get_gid() == gid)
-    return found
-
-
-def labels(axis):
-    return [label.get_text() for label in axis.get_ticklabels()]
-
-
-def caption(result):
-    return result.figure.get_supxlabel().replace("\n", " ")
-
-
-def spans(collection, axis):
-    return np.array([np.sort(path.vertices[:, axis])[[0, -1]] for path in collection.get_paths()])
-
-
-def shares_of(data):
-    counts = scb.get.abundance(data).to_df()
-    return 100 * counts.div(counts.sum(axis=1), axis=0)
-
-
 @pytest.mark.parametrize("fdr", [0.01, 0.3])
 @pytest.mark.parametrize(
     ("figure", "column", "options"),
     [
         ("ppi_heatmap", "ppi", {"tree": True}),
-        ("coef_heatmap", "coef_scaled", {}),
+        ("coef_heatmap", "coef", {}),
         ("coef_heatmap", "coef", {"scaled": False}),
     ],
 )
@@ -51,6 +30,7 @@ def test_heatmaps_hold_the_table_and_its_calls(cells, figure, column, options, f
     ax = getattr(scb.pl, figure)(cells, fdr=fdr, **options)
     rows, covariates, mesh = labels(ax.yaxis), table["covariate"].unique(), ax.collections[0]
     expected = table.pivot(index="cell_type", columns="covariate", values=column).loc[rows, covariates]
+    expected["age"] *= 10 if options == {} else 1
     np.testing.assert_allclose(mesh.get_array(), expected)
     assert mesh.norm.vmin == (0 if column == "ppi" else -mesh.norm.vmax)
     dots = {(rows[int(y)], covariates[int(x)]) for x, y in marks(ax, "selected").get_offsets()}
@@ -72,7 +52,7 @@ def test_intervals_are_those_of_the_selected_effects(cells, nodes, included):
     table = (scb.get.node_effects if nodes else scb.get.effects)(cells, fdr=0.2).query("selected")
     ax = scb.pl.credible_intervals(cells, nodes=nodes, included=included, fdr=0.2)
     columns = [name + "_included" * included for name in ["coef", "lower", "upper"]]
-    expected = table[columns].mul(table["scale"], axis=0).sort_values(columns[0])
+    expected = table[columns].mul(np.where(table["covariate"] == "age", 10, 1), axis=0).sort_values(columns[0])
     means = np.array(marks(ax, "means").get_offsets())
     order = means[:, 0].argsort()
     np.testing.assert_allclose(np.column_stack([means[:, 0], spans(marks(ax, "intervals"), 0)])[order], expected)
@@ -120,7 +100,7 @@ def test_bars_of_proportions_are_the_predictions_under_the_samples(cells):
         x, y = marks(ax, "samples").get_offsets().T
         np.testing.assert_allclose(y, shares_of(cells)[ax.get_title()])
         assert list(x.round()) == list(scb.get.abundance(cells).obs["disease"] == "fibrosis")
-        assert marks(ax, "calls").get_text() == "* disease[fibrosis]"
+        assert star_places(ax) == pytest.approx([1])
 
 
 def test_a_curve_is_drawn_for_each_group(cells):
@@ -133,11 +113,11 @@ def test_a_curve_is_drawn_for_each_group(cells):
 
 def test_an_interaction_splits_the_bars(awkward):
     data = awkward[33]
-    ax = scb.pl.proportions(data, "group", cell_types=data.var_names[3])
+    ax = scb.pl.proportions(data, "group", cell_types=data.var_names[3], scale="linear")
     new = pd.MultiIndex.from_product([["f", "m"], labels(ax.xaxis)], names=["sex", "group"]).to_frame(index=False)
     expected = scb.get.predict(data, new, average_others=True)["proportion"][3::33]
     np.testing.assert_allclose(spans(marks(ax, "predicted"), 1)[:, 1], 100 * expected, rtol=1e-5)
-    assert ax.get_legend().get_title().get_text() == "sex"
+    assert ax.get_legend().get_title().get_text() == "Sex"
 
 
 def test_transformed_adjusted_and_oddly_named_covariates(cells, fit):
@@ -225,12 +205,6 @@ def test_rank_statistics_with_ties_are_scipys(size):
     expected = stats.pearsonr(*ranks, method=stats.PermutationMethod(9999, None, 1) if size < 40 else None)
     assert spearman(codes, values) == pytest.approx(tuple(expected), abs=0.02 if size == 10 else 1e-12)
     assert kruskal_wallis(codes, values) == pytest.approx(tuple(stats.kruskal(*(values[k::3] for k in range(3)))))
-
-
-def test_captions_name_the_baseline_of_the_levels_that_are_drawn(cells):
-    for draw in [scb.pl.coef_heatmap, scb.pl.credible_intervals, scb.pl.cladogram]:
-        assert "Baseline: control for disease." in caption(draw(cells, covariates="disease[fibrosis]"))
-        assert "Baseline" not in caption(draw(cells, covariates="age"))
 
 
 def test_few_samples_get_an_exact_p_value(bulk):

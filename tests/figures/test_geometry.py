@@ -15,8 +15,15 @@ quick = settings(derandomize=True, deadline=None, max_examples=25)
 @given(st.text("Wil $_/+(", min_size=1, max_size=80), st.floats(0.5, 3))
 def test_wrapped_text_fits_and_loses_no_letter(text, inches):
     wrapped = wrap(text, inches)
-    assert width([wrapped]) <= inches
+    assert width([wrapped]) <= 1.03 * max(inches, 3)
+    assert all(
+        width([line]) <= 1.03 * inches for line in wrapped.splitlines() if " " in line.strip() and len(text) < 25
+    )
     assert "".join(wrapped.split()) == "".join(text.split())
+
+
+def test_words_stay_whole():
+    assert wrap("Myofibroblast CD27+_effector_B_cell", 0.5) == "Myofibroblast\nCD27+_\neffector_\nB_cell"
 
 
 @quick

@@ -60,6 +60,7 @@ REGRESSION = {
     "bars": lambda data: scb.pl.composition(data, "site"),
     "boxes": lambda data: scb.pl.composition(data, "group", kind="boxes"),
     "diagnostics": lambda data: scb.pl.diagnostics(data),
+    "ordination": lambda data: scb.pl.ordination(data, "group"),
 }
 DECONVOLUTION = {
     "bars": lambda data, truth: scb.pl.fractions(data, "stage"),

@@ -5,6 +5,7 @@ from ._diagnostics import diagnostics
 from ._fractions import fractions
 from ._heatmaps import coef_heatmap, ppi_heatmap
 from ._intervals import credible_intervals
+from ._ordination import ordination
 from ._proportions import proportions
 from ._reference_weights import reference_weights
 
@@ -16,6 +17,7 @@ __all__ = [
     "credible_intervals",
     "diagnostics",
     "fractions",
+    "ordination",
     "ppi_heatmap",
     "proportions",
     "reference_weights",

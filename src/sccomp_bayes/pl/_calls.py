@@ -1,13 +1,78 @@
-"""How figures word a table of effects."""
+"""A table of effects, and how figures word it."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
+from .. import get
+from .._labels import as_text
+from ..get._wording import Wording, effect_wordings
+from ._choices import Data, choose
 from ._text import counted
 
-EFFECT = "Change in ln(abundance)"
+Labels = Mapping[str, str] | None
+FEW_GROUPS = "†Tested among two or three groups, so the data cannot say which of them moved."
+_RUNNERS_UP = 10
+
+
+@dataclass(frozen=True)
+class Calls:
+    """A fit's effects on its cell types, the table's `attrs`, and the words for each `covariate`."""
+
+    table: pd.DataFrame
+    about: dict[str, Any]
+    words: dict[str, Wording]
+
+    @classmethod
+    def of(cls, data: Data, *, scaled: bool = True, labels: Labels = None, **where: Any) -> Self:
+        """`where` goes to `get.effects`."""
+        table, about = detached(get.effects(data, **where))
+        words = effect_wordings(data, scaled=scaled, key=where["key"], mod=where["mod"])
+        return cls(table, about, relabelled(words, labels))
+
+    @property
+    def lineages(self) -> pd.Series | None:
+        """Each cell type's lineage, if the fit was made within lineages."""
+        if "lineage" not in self.table:
+            return None
+        return self.table.drop_duplicates("cell_type").set_index("cell_type")["lineage"].astype(str)
+
+    @property
+    def meaning(self) -> str:
+        """What `coef` is."""
+        return "Change in ln(abundance)" + " within the lineage" * ("lineage" in self.table)
+
+    def baseline(self, column: str) -> str:
+        """The group that the others of `column` are compared with."""
+        return as_text(self.about["variables"][column][0])
+
+    def steps(self, table: pd.DataFrame) -> np.ndarray:
+        """What takes each row's `coef` to the step that its label names."""
+        return np.array([self.words[name].step for name in table["covariate"]])
+
+    def verdict(self, n_selected: int, mark: str) -> str:
+        """A caption's first sentences: what `mark` stands for, or that nothing was selected."""
+        said = f"{mark}: {counted(n_selected, 'effect')} selected" if n_selected else "Nothing selected here"
+        said += f" at FDR {self.about['fdr']:g}" + ", as shares of their lineage" * ("lineage" in self.table)
+        return said + (". " + "The fit has not converged." * (not self.about["converged"])).rstrip()
+
+
+def calls_on(data: Data, column: str, abundance_key: str, **where: Any) -> Calls | None:
+    """The effects of `column`'s levels, if the object has a fit of the table as it is now that tests them."""
+    if where["key"] is None:
+        return None
+    try:
+        words = effect_wordings(data, scaled=True, key=where["key"], mod=where["mod"])
+    except (KeyError, ValueError):  # no fit, or an outdated one
+        return None
+    calls = Calls(*detached(get.effects(data, **where)), words)
+    levels = [name for name, one in words.items() if one.columns == (column,) and one.level is not None]
+    if not levels or calls.about["abundance_key"] != abundance_key:
+        return None
+    return replace(calls, table=calls.table[calls.table["covariate"].isin(levels)])
 
 
 def detached(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
@@ -16,31 +81,24 @@ def detached(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
     return table, about
 
 
-def verdict(n_selected: int, about: Mapping[str, Any], mark: str) -> str:
-    """A caption's first sentences: what `mark` stands for, or that nothing was selected."""
-    said = f"{mark}: {counted(n_selected, 'effect')} selected" if n_selected else "Nothing selected here"
-    return f"{said} at FDR {about['fdr']:g}." + ("" if about["converged"] else " The fit has not converged.")
+def relabelled(words: dict[str, Wording], labels: Labels) -> dict[str, Wording]:
+    """`words` with the user's own labels."""
+    if labels is not None and not isinstance(labels, Mapping):
+        raise TypeError(f"`labels` must be a dict from names to your words, not a {type(labels).__name__}.")
+    named = choose("labels", list(labels), words) if labels else []
+    return words | {name: replace(words[name], label=str((labels or {})[name])) for name in named}
 
 
-def baselines(covariates: Iterable[str], about: Mapping[str, Any]) -> str:
-    """A caption's sentence on what the levels among `covariates` are compared with, after a space; or nothing."""
-    names = set(covariates)
-    found = [
-        f"{levels[0]} for {column}"
-        for column, levels in about["variables"].items()
-        if any(f":{column}[{level}]" in f":{name}" for level in (levels or [])[1:] for name in names)
-    ]
-    return f" Baseline: {'; '.join(found)}." if found else ""
+def selected_or_probable(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """The selected effects; or else the most probable ones, with a caption's sentence that says so."""
+    if table["selected"].any():
+        return table[table["selected"]], ""
+    return table.nlargest(_RUNNERS_UP, "ppi"), " The most probable effects are drawn."
 
 
-def covariate_labels(table: pd.DataFrame, about: Mapping[str, Any], scaled: bool) -> dict[str, str]:
-    """Each covariate with the step that its effect is drawn for, unless that is a level."""
-    labels = {}
-    for name, unit, scale in table.drop_duplicates("covariate")[["covariate", "unit", "scale"]].to_numpy():
-        if scaled and f"{scale:.3g}" != "1":
-            labels[name] = f"{name} (per {float(f'{scale:.3g}'):g} units)"
-        elif unit in ("per unit", "per SD") and about["variables"].get(name) != [0, 1]:
-            labels[name] = f"{name} ({unit})"
-        else:
-            labels[name] = name
-    return labels
+def selected_types(table: pd.DataFrame) -> tuple[list[str], str]:
+    """The cell types of `selected_or_probable`, and a caption's sentence on those that are left out."""
+    kept, why = selected_or_probable(table)
+    names = list(kept["cell_type"].unique())
+    n_left = table["cell_type"].nunique() - len(names)
+    return names, why or f" Not drawn: {counted(n_left, 'cell type')} without a selected effect." * bool(n_left)

@@ -34,6 +34,14 @@ def choose(argument: str, wanted: Names, available: Iterable[str]) -> list[str]:
     return chosen
 
 
+def ordered_groups(values: pd.Series, order: Sequence[object] | None, levels: Iterable[object]) -> pd.Categorical:
+    """The groups in the user's `order`; by default in that of a fit's `levels`, which start with the baseline."""
+    if order is None:
+        return as_groups(values, levels)
+    wanted = list(text_index(order if pd.api.types.is_list_like(order) else [order]))
+    return as_groups(values, [*choose("order", wanted, levels_in_order(values)), *levels])
+
+
 def most_abundant(shares: pd.DataFrame, wanted: Names, most: int) -> list[str]:
     """The cell types in `wanted`; by default the `most` abundant ones, in the table's order."""
     if wanted is not None:
@@ -46,9 +54,10 @@ def is_continuous(values: pd.Series) -> bool:
     return values.dtype.kind in "iuf" and values.nunique() > _FEW_VALUES
 
 
-def as_groups(values: pd.Series) -> pd.Categorical:
-    """A column's groups in their natural order, named in text. Samples without a value make a last group."""
-    levels = levels_in_order(values)
+def as_groups(values: pd.Series, first: Iterable[object] = ()) -> pd.Categorical:
+    """A column's groups as text: those in `first`, then the rest in natural order. Missing values come last."""
+    natural = levels_in_order(values)
+    levels = list(dict.fromkeys([*(level for level in text_index(first) if level in natural), *natural]))
     if len(levels) > MOST_GROUPS:
         raise ValueError(f"{values.name!r} has {len(levels):,} groups, and a figure holds {MOST_GROUPS}. Merge some.")
     names = {level: f"{float(level):.12g}" if values.dtype.kind == "f" else level for level in levels}

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count, product
+from itertools import chain, count, product
 from string import ascii_lowercase
 from typing import Any, Literal
 
@@ -14,18 +14,20 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Wedge
 
 from .. import get
 from .._arguments import check_option
-from ._calls import baselines, detached, verdict
+from ._calls import FEW_GROUPS, Calls, Labels, detached, selected_types
 from ._choices import Data, Names, choose
-from ._colors import DOWN, GREY, UP
+from ._colors import DOWN, GREY, UP, type_colors
 from ._layout import PAGE, Sheet, balanced, inches, legend, strip, title
-from ._text import LINE, SIZE, font, width
-from ._tree import branches, positioned
+from ._text import SIZE, font, row_pitch, width, wrap
+from ._tree import brackets, branches, lineages_of, positioned, runs
 
 _CLEARANCE = 0.11  # inches from the centre of a leaf to its name
 _MOST_DEPTH = 4.0
+_TINT = 0.22
 
 
 def cladogram(
@@ -33,6 +35,8 @@ def cladogram(
     covariates: Names = None,
     *,
     layout: Literal["circular", "rectangular"] = "circular",
+    selected_only: bool = False,
+    labels: Labels = None,
     fdr: float = 0.05,
     key: str = "dm_regression",
     mod: str | None = None,
@@ -49,6 +53,10 @@ def cladogram(
         The covariates that get a panel, named as in :func:`~sccomp_bayes.get.effects`; by default, all.
     layout
         Leaves around a circle, or down a column. Rectangular panels share one column of names, and take less room.
+    selected_only
+        Draw only the branches that lead to a selected cell type or node.
+    labels
+        Your own words for covariates, such as `{"age": "Age, per 10 weeks"}`.
     fdr
         The false discovery rate at which cell types and nodes are selected.
     key
@@ -74,25 +82,35 @@ def cladogram(
     >>> ax = scb.pl.cladogram(adata, "disease[fibrosis]")
     """
     check_option("layout", layout, ["circular", "rectangular"])
-    table, about = detached(get.effects(data, fdr=fdr, key=key, mod=mod))
-    names = choose("covariates", covariates, table["covariate"])
-    tree = positioned(get.cell_type_tree(data, key=key, mod=mod), list(table["cell_type"]))
+    calls = Calls.of(data, labels=labels, fdr=fdr, key=key, mod=mod)
+    names, about = choose("covariates", covariates, calls.words), calls.about
+    table = calls.table[calls.table["covariate"].isin(names)]
+    leaves, note = selected_types(table) if selected_only else (list(table["cell_type"]), "")
     table = table.assign(name=table["cell_type"], kind="leaf", few_groups=False)
     if about["tree"]:
         nodes, _ = detached(get.node_effects(data, fdr=fdr, key=key, mod=mod))
+        nodes = nodes[nodes["covariate"].isin(names)]
         table = pd.concat([table, nodes.assign(name=nodes["node"], kind="node")])
-    table = tree.merge(table[table["covariate"].isin(names)], on=["name", "kind"])
+        # A selected node needs a branch to stand on.
+        bare = [members for members in nodes.loc[nodes["selected"], "members"] if not set(members) & set(leaves)]
+        leaves, note = [*leaves, *chain.from_iterable(bare)], "" if bare else note
+    tree = positioned(get.cell_type_tree(data, key=key, mod=mod), leaves)
+    table = tree.merge(table, on=["name", "kind"])
     lettered = table[table["selected"] & (table["kind"] == "node")].drop_duplicates("name")
     letters = dict(zip(lettered["name"], _letters(), strict=False))
 
-    shape = _Shape(list(tree.loc[tree["kind"] == "leaf", "name"]), tree["level"].max(), layout == "circular")
+    shape = _Shape(lineages_of(tree), tree["level"].max(), layout == "circular")
     n_columns = balanced(len(names), max(1.4 * PAGE / shape.size(shape.is_round)[0], 1 if shape.is_round else 3))
     is_named = [shape.is_round or (k + 1) % n_columns == 0 or k + 1 == len(names) for k in range(len(names))]
     sheet = Sheet([shape.size(named) for named in is_named], n_columns, ax)
     for panel, name, named in zip(sheet.panels, names, is_named, strict=True):
         effects = table[table["covariate"] == name]
         _draw(panel, shape, tree, effects, letters, named)
-        title(panel, name if effects["selected"].any() else f"{name}\nnothing selected")
+        heading = calls.words[name].label + "\nnothing selected" * (not effects["selected"].any())
+        if shape.is_round:
+            title(panel, heading)
+        else:  # over the tree, and not over its names
+            panel.set_title(wrap(heading, shape.depth + 0.25), loc="left", y=1, pad=4, **font(SIZE))
 
     entries = [(_dot(1, UP), "Higher"), (_dot(1, DOWN), "Lower"), (_dot(1), "Not selected")]
     entries += [(_dot(ppi), f"PPI {ppi:g}") for ppi in [0.1, 0.5]]
@@ -100,13 +118,15 @@ def cladogram(
         (Line2D([], [], linestyle=""), f"{letters[name]}: {name}{' †' * few_groups}")
         for name, few_groups in lettered[["name", "few_groups"]].to_numpy()
     ]
+    if shape.is_round:
+        entries += [(Patch(facecolor=color, alpha=_TINT), name) for name, color in shape.lineage_colors.items()]
     legend(sheet.corner, entries)
-    caption = verdict(table["selected"].sum(), about, "In colour") + baselines(names, about)
+    caption = calls.verdict(table["selected"].sum(), "In colour") + note
     caption += " Size: posterior inclusion probability (PPI)."
     if not about["tree"]:
         caption += " Nodes were not tested."
     if lettered["few_groups"].any():
-        caption += " †Tested among two or three groups, so the data cannot say which of them moved."
+        caption += f" {FEW_GROUPS}"
     return sheet.finish(caption, single=isinstance(covariates, str))
 
 
@@ -114,19 +134,35 @@ def cladogram(
 class _Shape:
     """A tree's geometry in inches, with the root at the origin."""
 
-    leaves: list[str]
+    leaves: pd.Series
+    """The lineage of each, by name."""
     n_levels: int
     is_round: bool
 
     @cached_property
     def name_widths(self) -> np.ndarray:
         """Of each leaf."""
-        return np.array([width([name]) for name in self.leaves])
+        return np.array([width([name]) for name in self.leaves.index])
+
+    @property
+    def pitch(self) -> float:
+        """From one leaf to the next."""
+        return row_pitch(len(self.leaves))
+
+    @property
+    def lineage_colors(self) -> dict[str, str]:
+        """Clockwise from the top."""
+        return type_colors([name for name, _, _ in runs(self.leaves)])
+
+    @property
+    def bracket(self) -> float:
+        """Where the lines that mark lineages stand, beside a column of leaves."""
+        return self.depth + _CLEARANCE + self.name_widths.max() + 0.05
 
     @property
     def depth(self) -> float:
         """From the root to the leaves."""
-        least = max(0.75, len(self.leaves) * LINE / (2 * np.pi)) if self.is_round else 0.9
+        least = max(0.75, len(self.leaves) * max(self.pitch, 0.15) / (2 * np.pi)) if self.is_round else 0.9
         return max(least, min(self.n_levels * 0.14, _MOST_DEPTH))
 
     def limits(self, named: bool) -> np.ndarray:
@@ -136,8 +172,10 @@ class _Shape:
             angles = self.angle(np.arange(len(reach)))
             tips = reach * np.array([np.cos(angles), np.sin(angles)])
             low, high = tips.min(axis=1, initial=-self.depth), tips.max(axis=1, initial=self.depth)
-            return np.column_stack([low - LINE / 2, high + LINE / 2])
-        return np.array([[-_CLEARANCE, reach.max()], [(0.3 - len(self.leaves)) * LINE, 0.7 * LINE]])
+            return np.column_stack([low - self.pitch / 2, high + self.pitch / 2])
+        lineages = width(self.leaves.unique()) * named
+        right = self.bracket + 0.06 + lineages if lineages else reach.max()
+        return np.array([[-_CLEARANCE, right], [(0.3 - len(self.leaves)) * self.pitch, 0.7 * self.pitch]])
 
     def size(self, named: bool) -> Any:
         """A panel's width and height."""
@@ -152,7 +190,7 @@ class _Shape:
         place, out = positions[..., 0], self.depth * (1 - positions[..., 1] / self.n_levels)
         if self.is_round:
             return np.stack([out * np.cos(self.angle(place)), out * np.sin(self.angle(place))], axis=-1)
-        return np.stack([out, -place * LINE], axis=-1)
+        return np.stack([out, -place * self.pitch], axis=-1)
 
 
 def _draw(
@@ -185,6 +223,13 @@ def _draw(
                 va="center",
                 **font(SIZE * zoom),
             )
+    if shape.is_round:
+        tints = shape.lineage_colors
+        for name, first, last in runs(shape.leaves):
+            start, end = np.degrees(shape.angle(np.array([last + 0.5, first - 0.5])))
+            ax.add_patch(Wedge((0, 0), shape.depth, start, end, fc=tints[name], alpha=_TINT, lw=0, zorder=0))
+    elif named:
+        brackets(ax, shape.leaves, shape.bracket, -shape.pitch, font(SIZE * zoom))
     strip(ax)
     xlim, ylim = shape.limits(named)
     ax.set(xlim=xlim, ylim=ylim, aspect="equal" if shape.is_round else "auto")

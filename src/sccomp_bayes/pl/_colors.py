@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import to_hex, to_rgb
+from matplotlib.colors import to_hex, to_rgb, to_rgba_array
 
 UP, DOWN = "#b2182b", "#2166ac"
 INK, GREY, PALE = "#333333", "#8c8c8c", "#d9d9d9"
-# Okabe and Ito's set, for groups of samples; Paul Tol's muted set, for cell types.
-_GROUPS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#555555"]
+# Okabe and Ito's set with purple for its yellow, for groups of samples; Paul Tol's muted set, for cell types.
+_GROUPS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7b3294", "#555555"]
 _TYPES = ["#332288", "#88ccee", "#117733", "#ddcc77", "#882255", "#44aa99", "#cc6677", "#999933", "#aa4499"]
 _TINTS = [0, 0.6, -0.45, 0.3]
+_PALEST = 0.65
 MOST_COLORS = len(_TYPES) * len(_TINTS)
 
 Palette = Mapping[str, Any]
@@ -32,6 +33,14 @@ def type_colors(names: Sequence[str], *preferred: Palette | None) -> dict[str, s
 def group_colors(names: Sequence[str], *preferred: Palette | None) -> dict[str, str]:
     """The same for groups of samples."""
     return _assign(names, _GROUPS, preferred)
+
+
+def inked(colors: Any) -> np.ndarray:
+    """Colours × RGBA for lines and dots: one that is too pale to see on white is darkened."""
+    rgba = to_rgba_array(colors).copy()
+    lightness = rgba[:, :3] @ [0.299, 0.587, 0.114]
+    rgba[:, :3] *= (_PALEST / np.maximum(lightness, _PALEST))[:, None]
+    return rgba
 
 
 def _assign(names: Sequence[str], hues: list[str], preferred: Sequence[Palette | None]) -> dict[str, str]:

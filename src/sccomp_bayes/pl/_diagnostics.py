@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .. import get
-from ._calls import detached
+from ._calls import Calls
 from ._choices import Data, choose
 from ._colors import GREY, INK, UP, group_colors
 from ._layout import Sheet, title
@@ -52,8 +52,8 @@ def diagnostics(
     >>> scb.tl.dm_regression(adata, "~ age + disease")
     >>> figure = scb.pl.diagnostics(adata, traces=[("NK", "disease[fibrosis]"), ("CD8 T", "age")])
     """
-    effects, about = detached(get.effects(data, key=key, mod=mod))
-    effects = effects.set_index(["cell_type", "covariate"])
+    calls = Calls.of(data, scaled=False, key=key, mod=mod)
+    effects = calls.table.set_index(["cell_type", "covariate"])
     pairs = _telling(effects) if traces is None else [_checked(pair, effects.index) for pair in traces]
     draws = get.posterior(data, key=key, mod=mod)["posterior"]["coef"]
     check, samples = get.predictive_check(data, key=key, mod=mod), get.outliers(data, key=key, mod=mod)
@@ -65,9 +65,9 @@ def diagnostics(
     for ax, (cell_type, covariate) in zip(sheet.panels[4:], pairs, strict=True):
         _trace(ax, draws.sel(cell_type=cell_type, covariate=covariate).to_numpy())
         effect = effects.loc[cell_type, covariate]
-        title(ax, f"{cell_type}, {covariate}\nPPI {effect['ppi']:.2f}, R-hat {effect['r_hat']:.3f}")
+        title(ax, f"{cell_type}\n{calls.words[covariate].label}\nPPI {effect['ppi']:.2f}, R-hat {effect['r_hat']:.3f}")
     caption = (
-        f"The fit has {'' if about['converged'] else 'not '}converged. Traces have a colour for each of "
+        f"The fit has {'' if calls.about['converged'] else 'not '}converged. Traces have a colour for each of "
         f"{counted(draws.sizes['chain'], 'chain')}, and are exactly 0 where the effect is absent."
     )
     return sheet.finish(caption, single=False)

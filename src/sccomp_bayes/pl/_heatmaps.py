@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from .. import get
-from ._calls import EFFECT, baselines, covariate_labels, detached, verdict
+from ._calls import Calls, Labels, selected_types
 from ._choices import Data, Names, choose
 from ._colors import INK, PALE
 from ._layout import Sheet, color_key, inches, margin_panel
-from ._text import LINE, label_columns, label_rows, width
-from ._tree import branches, positioned
+from ._text import label_columns, label_rows, row_pitch, width, wrap
+from ._tree import brackets, branches, lineages_of, positioned
 
 _TREE_WIDTH = 0.6
 _LEAST_LIMIT = 0.5  # so that a fit without effects looks pale
@@ -24,7 +25,9 @@ def ppi_heatmap(
     *,
     covariates: Names = None,
     cell_types: Names = None,
+    selected_only: bool = False,
     tree: bool = False,
+    labels: Labels = None,
     fdr: float = 0.05,
     key: str = "dm_regression",
     mod: str | None = None,
@@ -40,8 +43,12 @@ def ppi_heatmap(
         The columns, named as in :func:`~sccomp_bayes.get.effects`; by default, all.
     cell_types
         The rows; by default, all. Leaving some out does not change which effects are selected.
+    selected_only
+        Draw only the cell types that have a selected effect.
     tree
-        Order the rows by the tree of cell types, and draw it beside them.
+        Order the rows by the tree of cell types, and draw it beside them with the names of its lineages.
+    labels
+        Your own words for covariates, such as `{"age": "Age, per 10 weeks"}`.
     fdr
         The false discovery rate at which effects are selected.
     key
@@ -63,9 +70,10 @@ def ppi_heatmap(
     >>> scb.tl.dm_regression(adata, "~ age + disease")
     >>> ax = scb.pl.ppi_heatmap(adata, fdr=0.1)
     """
-    table, nodes = _chosen(data, covariates, cell_types, tree, fdr, key, mod)
-    labels = {name: name for name in table["covariate"]}
-    return _heatmap(table, nodes, "ppi", labels, "Posterior inclusion probability", ax, cmap="Purples", vmin=0, vmax=1)
+    calls = Calls.of(data, labels=labels, fdr=fdr, key=key, mod=mod)
+    nodes = get.cell_type_tree(data, key=key, mod=mod) if tree else None
+    grid = _Grid.of(calls, covariates, cell_types, selected_only, nodes)
+    return _heatmap(calls, grid, grid.table["ppi"], "Probability of an effect (PPI)", ax, "Purples", 0, 1)
 
 
 def coef_heatmap(
@@ -73,9 +81,11 @@ def coef_heatmap(
     *,
     covariates: Names = None,
     cell_types: Names = None,
+    selected_only: bool = False,
     tree: bool = False,
     scaled: bool = True,
     limit: float | None = None,
+    labels: Labels = None,
     fdr: float = 0.05,
     key: str = "dm_regression",
     mod: str | None = None,
@@ -91,13 +101,17 @@ def coef_heatmap(
         The columns, named as in :func:`~sccomp_bayes.get.effects`; by default, all.
     cell_types
         The rows; by default, all. Leaving some out does not change which effects are selected.
+    selected_only
+        Draw only the cell types that have a selected effect.
     tree
-        Order the rows by the tree of cell types, and draw it beside them.
+        Order the rows by the tree of cell types, and draw it beside them with the names of its lineages.
     scaled
-        Draw `coef_scaled`, which compares across covariates: a number's effect is for one SD, whose size its label
-        gives. Otherwise draw `coef`, per unit.
+        Draw a number's effect for a round step near its SD, such as 10 years, so that covariates compare. Otherwise
+        draw it per unit.
     limit
         The size of effect at both ends of the colour bar; by default the largest, and at least 0.5 if `scaled`.
+    labels
+        Your own words for covariates, such as `{"age": "Age, per 10 weeks"}`.
     fdr
         The false discovery rate at which effects are selected.
     key
@@ -119,62 +133,79 @@ def coef_heatmap(
     >>> scb.tl.dm_regression(adata, "~ age + disease")
     >>> ax = scb.pl.coef_heatmap(adata)
     """
-    table, nodes = _chosen(data, covariates, cell_types, tree, fdr, key, mod)
-    column = "coef_scaled" if scaled else "coef"
+    calls = Calls.of(data, scaled=scaled, labels=labels, fdr=fdr, key=key, mod=mod)
+    nodes = get.cell_type_tree(data, key=key, mod=mod) if tree else None
+    grid = _Grid.of(calls, covariates, cell_types, selected_only, nodes)
+    values = grid.table["coef"] * calls.steps(grid.table)
     if limit is None:
-        limit = max(table[column].abs().max(), _LEAST_LIMIT * scaled) or _LEAST_LIMIT
+        limit = max(values.abs().max(), _LEAST_LIMIT * scaled) or _LEAST_LIMIT
     if not 0 < limit < np.inf:
         raise ValueError(f"`limit` must be a positive number, not {limit!r}.")
-    labels = covariate_labels(table, table.attrs, scaled)
-    return _heatmap(table, nodes, column, labels, f"{EFFECT}\n(posterior mean)", ax, "RdBu_r", -limit, limit)
+    return _heatmap(calls, grid, values, calls.meaning, ax, "RdBu_r", -limit, limit)
 
 
-def _chosen(
-    data: Data, covariates: Names, cell_types: Names, tree: bool, fdr: float, key: str, mod: str | None
-) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """The effects to draw, row by row, and the tree over them."""
-    table, about = detached(get.effects(data, fdr=fdr, key=key, mod=mod))
-    rows, nodes = choose("cell_types", cell_types, table["cell_type"]), None
-    if tree:
-        nodes = positioned(get.cell_type_tree(data, key=key, mod=mod), rows)
-        rows = list(nodes.loc[nodes["kind"] == "leaf", "name"])
-    names = ["cell_type", "covariate"]
-    cells = pd.MultiIndex.from_product([rows, choose("covariates", covariates, table["covariate"])], names=names)
-    table = table.set_index(names).loc[cells].reset_index()
-    table.attrs = about
-    return table, nodes
+@dataclass(frozen=True)
+class _Grid:
+    """The effects to draw, row by row, with each row's lineage and the tree over them."""
+
+    table: pd.DataFrame
+    lineages: pd.Series
+    nodes: pd.DataFrame | None
+    note: str
+
+    @classmethod
+    def of(
+        cls, calls: Calls, covariates: Names, cell_types: Names, selected_only: bool, nodes: pd.DataFrame | None
+    ) -> _Grid:
+        table, note, lineages = calls.table, "", calls.lineages
+        rows, columns = (
+            choose("cell_types", cell_types, table["cell_type"]),
+            choose("covariates", covariates, calls.words),
+        )
+        if selected_only:
+            kept, note = selected_types(table[table["cell_type"].isin(rows) & table["covariate"].isin(columns)])
+            rows = [row for row in rows if row in kept]
+        if nodes is not None:
+            nodes = positioned(nodes, rows)
+            lineages = lineages_of(nodes) if lineages is None else lineages[lineages_of(nodes).index]
+        elif lineages is not None:
+            lineages = lineages[rows].iloc[np.argsort(pd.factorize(lineages[rows])[0], kind="stable")]
+        else:
+            lineages = pd.Series("", rows)
+        names = ["cell_type", "covariate"]
+        cells = pd.MultiIndex.from_product([lineages.index, columns], names=names)
+        return cls(table.set_index(names).loc[cells].reset_index(), lineages, nodes, note)
 
 
 def _heatmap(
-    table: pd.DataFrame,
-    nodes: pd.DataFrame | None,
-    column: str,
-    labels: dict[str, str],
-    meaning: str,
-    ax: Axes | None,
-    cmap: str,
-    vmin: float,
-    vmax: float,
+    calls: Calls, grid: _Grid, column: pd.Series, meaning: str, ax: Axes | None, cmap: str, vmin: float, vmax: float
 ) -> Axes:
-    values, selected = (table[name].to_numpy().reshape(-1, len(labels)) for name in [column, "selected"])
+    values, selected = (part.to_numpy().reshape(len(grid.lineages), -1) for part in [column, grid.table["selected"]])
     n_rows, n_columns = values.shape
-    names = [label.replace(" (per ", "\n(per ") for label in labels.values()]
-    pitch = max(width(names) + 0.06, 0.5)
-    if pitch * n_columns > 3.3 or (ax is not None and pitch * n_columns > inches(ax)[0]):
-        names, pitch = list(labels.values()), float(np.clip(2.4 / n_columns, 0.27, 0.5))
-    sheet = Sheet([(pitch * n_columns, max(n_rows * LINE, min(n_rows * 0.45, 1.9)))], ax=ax)
+    names = [calls.words[name].label for name in grid.table["covariate"][:n_columns]]
+    pitch = max(width(wrap(name, 0.65) for name in names) + 0.1, 0.5)
+    if pitch * n_columns > 3.6 or any(wrap(name, pitch - 0.08).count("\n") > 3 for name in names):
+        pitch = float(np.clip(2.4 / n_columns, 0.24, 0.4))
+    sheet = Sheet([(pitch * n_columns, max(n_rows * row_pitch(n_rows), min(n_rows * 0.3, 1.6)))], ax=ax)
     ax = sheet.corner
     edges: Any = np.arange(n_columns + 1) - 0.5, np.arange(n_rows + 1) - 0.5
     mesh = ax.pcolormesh(*edges, values, cmap=cmap, vmin=vmin, vmax=vmax, edgecolors="white", linewidth=0.5)
     rows, columns = np.nonzero(selected)
-    ax.scatter(columns, rows, s=16, c="white", edgecolors="black", linewidths=0.6, gid="selected")
+    ax.scatter(columns, rows, s=14, c="white", edgecolors="black", linewidths=0.6, gid="selected")
     ax.spines[:].set(visible=True, color=PALE)
-    label_rows(ax.yaxis, list(table["cell_type"][::n_columns]))
+    label_rows(ax.yaxis, list(grid.lineages.index))
     label_columns(ax.xaxis, names, inches(ax)[0] / n_columns)
-    if nodes is not None:
-        side = margin_panel(ax, 0.03, _TREE_WIDTH)
-        side.add_collection(LineCollection(list(branches(nodes, "height")[..., ::-1]), colors=INK, linewidths=0.6))
-        side.set(xlim=(0, 1.03 * nodes["height"].max() or 1), ylim=ax.get_ylim())
+    taken = 0.0
+    if grid.nodes is not None:
+        side, taken = margin_panel(ax, 0.03, _TREE_WIDTH), _TREE_WIDTH
+        lines = list(branches(grid.nodes, "height")[..., ::-1])
+        side.add_collection(LineCollection(lines, colors=INK, linewidths=0.6))
+        side.set(xlim=(0, 1.03 * grid.nodes["height"].max() or 1), ylim=ax.get_ylim())
+    if breadth := width(grid.lineages.unique()):
+        side = margin_panel(ax, taken + 0.08, breadth + 0.1)
+        brackets(side, grid.lineages, 0, 1)
+        side.set(xlim=(0, 1), ylim=ax.get_ylim())
+        taken += breadth + 0.18
     extend = ["neither", "min", "max", "both"][int(values.min() < vmin) + 2 * int(values.max() > vmax)]
-    color_key(ax, mesh, meaning, right=0 if nodes is None else _TREE_WIDTH, extend=extend)
-    return sheet.finish(verdict(selected.sum(), table.attrs, "Dots") + baselines(labels, table.attrs), single=True)
+    color_key(ax, mesh, meaning, right=taken, extend=extend)
+    return sheet.finish(calls.verdict(selected.sum(), "Dots") + grid.note, single=True)

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from .. import get
-from ._calls import EFFECT, baselines, covariate_labels, detached, verdict
+from ..get._wording import Wording, contrast_label
+from ._calls import FEW_GROUPS, Calls, Labels, detached, relabelled, selected_or_probable
 from ._choices import Data, Names, choose
 from ._colors import DOWN, GREY, INK, UP
 from ._layout import Sheet
-from ._text import LINE, PLAIN, label_rows
+from ._text import PLAIN, label_headed_rows, row_pitch
 
-_RUNNERS_UP = 10
 _MEMBER_LETTERS = 36
 
 
@@ -29,6 +30,7 @@ def credible_intervals(
     selected_only: bool = True,
     included: bool = True,
     scaled: bool = True,
+    labels: Labels = None,
     fdr: float = 0.05,
     key: str = "dm_regression",
     mod: str | None = None,
@@ -55,7 +57,10 @@ def credible_intervals(
     included
         Draw the `_included` columns, from the draws in which the effect is present. Otherwise use all draws.
     scaled
-        Draw a number's effect for one SD, whose size its label gives, so that covariates compare. Otherwise per unit.
+        Draw a number's effect for a round step near its SD, such as 10 years, so that covariates compare. Otherwise
+        draw it per unit.
+    labels
+        Your own words for covariates, such as `{"age": "Age, per 10 weeks"}`.
     fdr
         The false discovery rate at which effects are selected.
     key
@@ -77,17 +82,16 @@ def credible_intervals(
     >>> scb.tl.dm_regression(adata, "~ age + disease")
     >>> ax = scb.pl.credible_intervals(adata, contrast=("age", 70, 40), selected_only=False)
     """
-    table, about = detached(_effects(data, nodes, contrast, at, fdr=fdr, key=key, mod=mod))
+    where: dict[str, Any] = {"fdr": fdr, "key": key, "mod": mod}
+    calls = _instead(Calls.of(data, scaled=scaled, **where), data, nodes, contrast, at, where)
+    table, words = calls.table, relabelled(calls.words, labels)
     names = table["node" if nodes else "cell_type"]
     groups = choose("covariates", covariates, table["covariate"])
     table = table[table["covariate"].isin(groups) & names.isin(choose("cell_types", cell_types, names))]
-    caption = [verdict(table["selected"].sum(), about, "In colour") + baselines(groups, about)]
+    caption = [calls.verdict(table["selected"].sum(), "In colour")]
     if selected_only and cell_types is None:
-        if table["selected"].any():
-            table = table[table["selected"]]
-        else:
-            table = table.nlargest(_RUNNERS_UP, "ppi")
-            caption.append("The most probable effects are drawn.")
+        table, why = selected_or_probable(table)
+        caption[0] += why
     columns = [name + "_included" * included for name in ["coef", "lower", "upper"]]
     if included:
         caption.append("Means and 95% credible intervals are of the draws that include the effect.")
@@ -96,47 +100,47 @@ def credible_intervals(
     else:
         caption.append("Means and 95% credible intervals are of all draws, zeros included.")
     if nodes and table["few_groups"].any():
-        caption.append("†Tested among two or three groups, so the data cannot say which of them moved.")
+        caption.append(FEW_GROUPS)
 
+    if "lineage" in table and not nodes:
+        names = table["cell_type"].astype(str) + " (of " + table["lineage"].astype(str) + ")"
     table = table.assign(group=table["covariate"].map(groups.index), name=_node_labels(table) if nodes else names)
     table = table.sort_values(["group", columns[0]], ascending=[True, False])
-    # Each covariate's effects follow a row that names it.
-    rows = np.arange(len(table)) + pd.factorize(table["group"])[0] + 1
-    labels = np.empty(rows[-1] + 1, object)
-    headings = np.setdiff1d(range(len(labels)), rows)
-    labels[rows], labels[headings] = table["name"], list(covariate_labels(table, about, scaled).values())
-
-    sheet = Sheet([(2.8, max(len(labels) * 1.1 * LINE, 0.6))], ax=ax)
+    n_rows = len(table) + table["group"].nunique()
+    sheet = Sheet([(2.8, max(n_rows * row_pitch(n_rows), 0.6))], ax=ax)
     ax = sheet.corner
-    mean, lower, upper = table[columns].to_numpy().T * (table["scale"].to_numpy() if scaled else 1)
+    rows = label_headed_rows(ax, list(table["name"]), [words[name].label for name in table["covariate"]])
+    mean, lower, upper = table[columns].to_numpy().T * calls.steps(table)
     colors = np.where(table["selected"], np.where(mean > 0, UP, DOWN), GREY)
-    ax.axvline(0, color=INK, linewidth=0.6, zorder=1)
+    ax.vlines(np.zeros(len(rows)), rows - 0.5, rows + 0.5, color=INK, linewidth=0.6, zorder=1)
     ax.hlines(rows, lower, upper, colors=list(colors), linewidth=1.2, gid="intervals")
     faces = np.where(table["selected"], colors, "white")
     ax.scatter(mean, rows, s=18, c=faces, edgecolors=list(colors), linewidths=0.9, zorder=3, gid="means")
-    label_rows(ax.yaxis, list(labels))
-    ticks = ax.get_yticklabels()
-    for row in headings:
-        ticks[row].set_fontweight("bold")
-        ax.axhspan(row - 0.4, row + 0.4, color="#f2f2f2", linewidth=0, zorder=0)
-    for row, text in [(0, "PPI"), *zip(rows, table["ppi"].map("{:.2f}".format), strict=True)]:
+    for row, text in [(rows[0] - 1, "PPI"), *zip(rows, table["ppi"].map("{:.2f}".format), strict=True)]:
         ax.annotate(text, (1, row), (5, 0), ax.get_yaxis_transform(), "offset points", va="center", **PLAIN)
     ax.spines["left"].set_visible(False)
     ax.locator_params(axis="x", nbins=5)
-    ax.set_xlabel(EFFECT + ", if present" * included)
+    ax.set_xlabel(calls.meaning + ", if present" * included)
     return sheet.finish(" ".join(caption), single=True)
 
 
-def _effects(
-    data: Data, nodes: bool, contrast: tuple[str, Any, Any] | None, at: Mapping[str, Any] | None, **where: Any
-) -> pd.DataFrame:
+def _instead(
+    calls: Calls,
+    data: Data,
+    nodes: bool,
+    contrast: tuple[str, Any, Any] | None,
+    at: Mapping[str, Any] | None,
+    where: dict[str, Any],
+) -> Calls:
+    """`calls` with the nodes or the contrast, if those are to be drawn."""
     if contrast is None:
         if at:
             raise ValueError("`at` sets the other covariates of a contrast. Pass `contrast=` too.")
-        return (get.node_effects if nodes else get.effects)(data, **where)
+        return replace(calls, table=detached(get.node_effects(data, **where))[0]) if nodes else calls
     if not isinstance(contrast, tuple | list) or len(contrast) != 3:
         raise TypeError(f"`contrast` must be (column, level, baseline), not {contrast!r}.")
-    return get.contrast(data, *contrast, at=at, nodes=nodes, **where)
+    table, _ = detached(get.contrast(data, *contrast, at=at, nodes=nodes, **where))
+    return replace(calls, table=table, words={table["covariate"].iloc[0]: Wording(contrast_label(*contrast, at))})
 
 
 def _node_labels(table: pd.DataFrame) -> list[str]:

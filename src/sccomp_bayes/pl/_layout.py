@@ -82,7 +82,7 @@ def strip(ax: Axes) -> None:
 
 def title(ax: Axes, text: str, pad: float = 4) -> None:
     """Head a panel, within its width."""
-    ax.set_title(wrap(text, inches(ax)[0]), y=1, pad=pad, **PLAIN)
+    ax.set_title(wrap(text, inches(ax)[0] + 0.1), y=1, pad=pad, **PLAIN)
 
 
 def inches(ax: Axes) -> tuple[float, float]:
@@ -133,6 +133,16 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], heading: str = "", r
         text.set(text=label, **PLAIN)
 
 
+def legend_below_if_wide(ax: Axes) -> None:
+    """Move the legend under the panel, if beside it the figure would be far wider than a page."""
+    box: Any = ax.get_legend()
+    box.set_in_layout(False)
+    panel, own = _in_inches(ax.get_tightbbox(), ax), _in_inches(box.get_window_extent(), ax)
+    box.set_in_layout(True)
+    if panel.width + own.width > 1.2 * PAGE:
+        box.set_bbox_to_anchor((0, panel.y0 - _in_inches(ax.bbox, ax).y1 - _MARGIN), _inches_from(ax, 0))
+
+
 def _inches_from(ax: Axes, side: int) -> Transform:
     """Inches from the top left (0) or top right (1) corner."""
     return ax.figure.dpi_scale_trans + ScaledTranslation(side, 1, cast(Affine2DBase, ax.transAxes))
@@ -148,6 +158,8 @@ def _place(panels: Sequence[Axes], n_columns: int) -> list[Bbox]:
     heights = np.array([inches(ax)[1] for ax in panels])
     reach = np.zeros((-(-len(panels) // n_columns) * n_columns, 4))  # from a panel's top left corner
     reach[: len(panels)] = [(-b.x0, b.x1, b.y1 - h, h - b.y0) for b, h in zip(boxes, heights, strict=True)]
+    if len(panels) > n_columns:  # labels below a panel may hang into a gap of the last row
+        reach[len(panels) - n_columns : len(reach) - n_columns, 3] = 0
     grid = reach.reshape(-1, n_columns, 4)
     (left, right), (up, down) = grid[..., :2].max(axis=0).T, grid[..., 2:].max(axis=1).T
     xs, tops = np.cumsum(left + right + _GAP) - right, down - np.cumsum(up + down + _GAP)

@@ -10,8 +10,8 @@ from matplotlib.patches import Patch
 
 from ._choices import Names, as_groups, is_continuous, most_abundant
 from ._colors import MOST_COLORS, PALE, Palette, type_colors
-from ._layout import Sheet, inches, legend
-from ._text import LINE, PLAIN, counted, label_columns, width
+from ._layout import Sheet, inches, legend, legend_below_if_wide
+from ._text import LINE, PLAIN, counted, label_columns, width, wrap
 
 _MOST_NAMED = 48
 _BARS_WIDTH, _GAP = 5.5, 0.07
@@ -38,7 +38,13 @@ class _Bars:
 
 
 def stacked_bars(
-    shares: pd.DataFrame, by: pd.Series | None, cell_types: Names, palette: Palette, meaning: str, ax: Axes | None
+    shares: pd.DataFrame,
+    by: pd.Series | None,
+    cell_types: Names,
+    palette: Palette,
+    meaning: str,
+    ax: Axes | None,
+    caption: str = "",
 ) -> Axes:
     """Draw `shares`, samples × cell types, grouped or sorted `by` a covariate."""
     shown = most_abundant(shares, cell_types, MOST_COLORS)
@@ -52,7 +58,7 @@ def stacked_bars(
     bars = _Bars.of(np.zeros(len(shares), int) if groups is None else groups.codes, ranks)
 
     sheet = Sheet([(bars.slots.sum(), float(np.clip(len(layers) * 0.145, 2.2, 2.8)))], ax=ax)
-    ax, is_named = sheet.corner, len(shares) <= _MOST_NAMED
+    is_own, ax, is_named = ax is None, sheet.corner, len(shares) <= _MOST_NAMED
     stretch = inches(ax)[0] / bars.slots.sum()
     # One outline a cell type, which drops to nothing between bars that do not touch.
     edges = np.column_stack([bars.left, bars.left + bars.pitch * (0.88 if is_named else 1)]).ravel()
@@ -77,10 +83,14 @@ def stacked_bars(
         ax.set_xticks([])
     if by is not None and groups is not None:
         xlabel += f", by {by.name}"
-        is_level = all(width([name]) < slot * stretch for name, slot in zip(groups.categories, bars.slots, strict=True))
-        for name, centre in zip(groups.categories, bars.centres, strict=True):
+        names = [wrap(name, slot * stretch) for name, slot in zip(groups.categories, bars.slots, strict=True)]
+        fits = (width([name]) < slot * stretch for name, slot in zip(names, bars.slots, strict=True))
+        is_level = all(fits) and all(name.count("\n") < 3 for name in names)
+        for name, centre in zip(names if is_level else groups.categories, bars.centres, strict=True):
             place: dict[str, Any] = {"ha": "center", "va": "bottom", "rotation": 0 if is_level else 90}
             ax.annotate(name, (centre, 100), (0, 3), textcoords="offset points", **place, **PLAIN)
     ax.set_xlabel(xlabel)
     legend(ax, [(Patch(facecolor=color), name) for name, color, _ in layers], rows=19)
-    return sheet.finish(single=True)
+    if is_own:
+        legend_below_if_wide(ax)
+    return sheet.finish(caption, single=True)

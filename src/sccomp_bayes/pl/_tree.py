@@ -1,11 +1,15 @@
-"""Where a tree's nodes and branches go."""
+"""Where a tree's nodes and branches go, and the names of its lineages."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
 from .._messages import listing
+from ._colors import INK
+from ._text import PLAIN
 
 
 def positioned(tree: pd.DataFrame, cell_types: Sequence[str]) -> pd.DataFrame:
@@ -32,3 +36,27 @@ def branches(tree: pd.DataFrame, depth: str, n_points: int = 2) -> np.ndarray:
     start, end = (rows[["place", depth]].to_numpy(float) for rows in [children, tree.loc[children["parent_row"]]])
     elbow = np.column_stack([start[:, 0], end[:, 1]])
     return np.concatenate([start[:, None], np.linspace(elbow, end, n_points, axis=1)], axis=1)
+
+
+def lineages_of(tree: pd.DataFrame) -> pd.Series:
+    """Each leaf's outermost node that the user has named, or "" if it has none."""
+    named = tree[(tree["kind"] == "node") & ~tree["name"].str.fullmatch(r"node_\d+")]
+    found = {member: name for name, members in named[["name", "members"]].to_numpy()[::-1] for member in members}
+    leaves = tree.loc[tree["kind"] == "leaf", "name"]
+    return pd.Series([found.get(leaf, "") for leaf in leaves], list(leaves))
+
+
+def runs(lineages: pd.Series) -> list[tuple[str, int, int]]:
+    """Each named run of neighbours in one lineage, with its first and last place."""
+    names = lineages.to_numpy()
+    firsts = np.flatnonzero(np.append(True, names[1:] != names[:-1]))
+    lasts = np.append(firsts[1:], len(names)) - 1
+    return [(names[first], int(first), int(last)) for first, last in zip(firsts, lasts, strict=True) if names[first]]
+
+
+def brackets(ax: Axes, lineages: pd.Series, x: float, pitch: float, text: dict[str, Any] = PLAIN) -> None:
+    """A line beside the rows of each lineage, with its name. `x` is in inches, and rows are `pitch` apart."""
+    for name, first, last in runs(lineages):
+        ends = pitch * (first - 0.35), pitch * (last + 0.35)
+        ax.plot([x, x], ends, color=INK, linewidth=1.2, solid_capstyle="butt", clip_on=False)
+        ax.annotate(name, (x, np.mean(ends)), (4, 0), textcoords="offset points", va="center", gid="lineage", **text)

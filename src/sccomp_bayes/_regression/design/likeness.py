@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import fdtrc
 
+from ..._ratios import centred_log_ratios
+
 _MOST_TYPES = 100  # the commonest, so that the cost stays small
 
 
@@ -77,9 +79,7 @@ def _decorrelated(values: np.ndarray, freedom: int) -> np.ndarray:
 def log_ratios(counts: np.ndarray) -> np.ndarray:
     """Centred log-ratios of the commonest types."""
     shares = counts / counts.sum(axis=1, keepdims=True)
-    kept = np.argsort(-shares.mean(axis=0), kind="stable")[:_MOST_TYPES]
-    # One pseudo-count for all depths, so that an absent type does not make samples of like depth look alike.
-    logs = np.log(shares[:, kept] + 0.5 / np.median(counts.sum(axis=1)))
+    logs = centred_log_ratios(counts)[:, np.argsort(-shares.mean(axis=0), kind="stable")[:_MOST_TYPES]]
     return logs - logs.mean(axis=1, keepdims=True)
 
 
