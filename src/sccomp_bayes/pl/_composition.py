@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +13,7 @@ from .. import get
 from .._arguments import check_option
 from .._labels import encode
 from .._ratios import centred_log_ratios
-from ..get._wording import column_label, effect_wordings, whole_of
+from ..get._wording import column_label, whole_of
 from ._calls import Calls, calls_on
 from ._choices import Data, Names, as_groups, choose, is_continuous, ordered_groups
 from ._colors import MOST_COLORS, Palette, checked_palette, group_colors, type_colors
@@ -96,7 +95,9 @@ def composition(
     by, calls = None if groupby is None else covariate_of(table, "groupby", groupby), None
     if by is not None and not is_continuous(by):
         calls = calls_on(data, str(by.name), key, fdr=fdr, key=fit_key, mod=mod)
-        by = pd.Series(ordered_groups(by, order, calls.about["variables"][by.name] if calls else []), by.index, name=by.name)
+        by = pd.Series(
+            ordered_groups(by, order, calls.about["variables"][by.name] if calls else []), by.index, name=by.name
+        )
     elif order is not None or pair_by is not None or (by is not None and kind == "boxes"):
         which = (
             "there is no `groupby`" if by is None else f"{groupby!r} is a continuous number: bin it with `pandas.cut`"
