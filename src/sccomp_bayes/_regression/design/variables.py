@@ -53,7 +53,7 @@ class Factor:
 
     def basis(self, values: pd.Series) -> np.ndarray:
         """A row for each of `values`."""
-        refuse_missing(values)
+        refuse_missing(values[~values.isin(self.levels)])
         if self.kind == "levels":
             levels = pd.Index([level.removesuffix(_MIDNIGHT) for level in self.levels])
             codes = levels.get_indexer(labels(values).str.removesuffix(_MIDNIGHT))
