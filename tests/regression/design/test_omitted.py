@@ -98,7 +98,7 @@ TREND = counts_with(np.outer(UNIT, np.linspace(-0.3, 0.3, 8)))
         (counts_with(0), {"donor": UNIT, "batch": text(UNIT // 2)}, {}),
         (alike(GRADE), {"x": text(GRADE), "y": np.where(GRADE, GRADE, np.nan)}, {}),
         (TREND, {"x": 30 + 3 * UNIT, "y": 30.5 + UNIT}, {}),
-        (alike(UNIT), {"age": 30 + 3 * UNIT, "age band": text(UNIT // 2)}, {}),
+        (alike(UNIT), {"age": 30 + 3 * UNIT, "age band": text(UNIT // 2), "genotype": text(UNIT)}, {}),
         (alike(UNIT // 2), {"level": np.arange(40.0), "x": text(UNIT // 2)}, {"formula": "~ level"}),
         (alike(VISIT), {"batch": VISIT}, {}),
         (alike(UNIT), {"x": UNIT, "donor": UNIT + 5}, {"formula": "~ group + (1|x)"}),
@@ -125,7 +125,8 @@ def test_confounders_are_named_and_not_added():
 
 def test_pairs_and_lone_batches_are_named():
     pair = np.arange(40) % 20
-    assert "can hide effects: add (1|x)" in prepared(alike(pair), {"x": text(pair)})[1]
+    assert "can hide effects: add (1|x)" in prepared(alike(pair), {"x": pair})[1]
+    assert re.findall(r"\(1\|\w+", prepared(alike(pair), {"donor": pair, "x": text(pair)})[1]) == ["(1|donor"]
     assert "only one value of 'run'" in prepared(counts_with(0), {"run": GRADE})[1]
 
 

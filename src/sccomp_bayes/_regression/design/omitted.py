@@ -3,6 +3,7 @@
 The counts and the layout decide. A name only tips what they cannot show, such as whether 31 is an age or an id.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
-from ..._labels import encode, names_ids, names_measurement
+from ..._labels import encode, header_words, names_ids, names_measurement
 from ..._messages import warn
 from .coding import Design
 from .grammar import quoted
@@ -20,11 +21,13 @@ from .variables import is_missing
 
 _UNIT_P, _DONOR_P, _CONFOUNDER_P = 0.02, 0.2, 0.01
 _UNIT_INFLATION, _BATCH_INFLATION = 1.1, 1.3  # of an effect's variance, for the groups to matter
-_NESTED = 0.75  # of the repeated samples lie in units that keep a level apart
+_MIXED = 0.3  # of samples or groups may break a pattern, as by a slip or a dropout
 _MANY_UNITS = 5  # a level: more than a grade has
 _NESTED_NUMBER = 0.9  # of a tested number's variance lies between the units
 _FOLLOWS = 0.2  # of a tested column's variance goes with a confounder, beyond chance
 _MOST_HELD_GROUPS = 200
+# Kinds of sample, which are chosen and not drawn. In the counts they look just like donors.
+_TRAIT = re.compile(r"\b(genotype|diagnosis|subtype|disease|condition|treatment|tissue)$")
 
 Units = dict[tuple[str, ...], np.ndarray]
 """Each sample's group, by the columns that make the groups."""
@@ -89,7 +92,8 @@ def units_to_add(
         units |= more
         if may_add:
             _warn_of_unit(more, variable, is_robust)
-    for view in views:
+    views.sort(key=lambda view: view.column.is_id)  # so that of two names for one grouping, the id is kept
+    for view in {view.column.codes.tobytes() if view.has_groups else view.column.name: view for view in views}.values():
         view.warn(is_robust)
     return units if may_add and is_robust else {}
 
@@ -164,8 +168,10 @@ class _View:
     def unit(self) -> tuple[_Tested, Units] | None:
         """The tested variable whose replicates are this column's values and not the samples, with that grouping."""
         column = self.column
-        if not self.has_groups or names_measurement(column.name):  # such as bands of age
+        if not self.has_groups or names_measurement(column.name) or _TRAIT.search(header_words(column.name)):
             return None
+        if column.numbers is not None and any(codes.max() >= self.n_groups for codes in self.crossed):
+            return None  # a number that changes within donors measures something
         for variable in self.tested:
             if self._repeats(variable) <= 1:
                 continue
@@ -186,7 +192,7 @@ class _View:
         for variable in self.tested:
             if not variable.has_levels or self.n_groups > _MOST_HELD_GROUPS:
                 continue
-            if self._table(variable).all(axis=1).mean() < _NESTED:
+            if self._table(variable).all(axis=1).mean() < 1 - _MIXED:
                 continue
             pairs = pd.factorize(column.codes * (variable.values.max() + 1) + variable.values)[0]
             alike = self._residuals([np.eye(self.n_groups)[column.codes]]).by_groups(pairs)
@@ -264,15 +270,17 @@ class _View:
             return bool(within <= (1 - _NESTED_NUMBER) * values.var(ddof=1))
         table = self._table(variable)
         repeated = table[table.sum(axis=1) > 1]
-        is_mixed = np.count_nonzero(repeated, axis=1) > 1
-        own, totals = repeated[~is_mixed].sum(axis=0), repeated.sum(axis=0)
-        mixed_with = repeated[is_mixed].sum(axis=1) @ (repeated[is_mixed] > 0)
-        is_apart = (own > _NESTED * totals) & (mixed_with < (1 - _NESTED) * repeated.sum())
-        if is_apart.any() and own.sum() > _NESTED * repeated.sum():
-            return True
-        # As with healthy donors beside patients who gave two tissues. A batch that is uneven in another covariate
-        # would adjust that one too, which is for the user to decide.
-        return bool(is_apart.any()) and not any(self._follows(other) for other in self.tested if other is not variable)
+        totals, is_mixed = repeated.sum(axis=0), np.count_nonzero(repeated, axis=1) > 1
+        mixed = repeated[is_mixed]
+        own = mixed.sum(axis=0)
+        rest = mixed.sum(axis=1) @ (mixed > 0) - own
+        # A level is apart if few of its samples share a group with other levels, and few of theirs with it.
+        if not ((own < _MIXED * totals) & (rest < _MIXED * (totals.sum() - totals))).any():
+            return False
+        # The other levels may share groups, as the two tissues of patients do beside healthy donors. But a batch that
+        # is also uneven in another covariate would adjust that one, which is for the user to decide.
+        others = (other for other in self.tested if other is not variable)
+        return bool(own.sum() < _MIXED * totals.sum()) or not any(map(self._follows, others))
 
     def _is_aliased(self, variable: _Tested) -> bool:
         if not variable.has_levels:
@@ -317,9 +325,10 @@ class _View:
         """Whether samples are alike within groups that span the conditions, as a donor's before and after."""
         if not self.has_groups or self.n_groups < 3 or len(self.codes) < len(self.row):
             return False
-        is_paired = self.column.numbers is None and any(
-            variable.has_levels and self._table(variable).max() == 1 and self._repeats(variable) < 0.25
-            for variable in self.tested
+        tables = [self._table(one) for one in self.tested if one.has_levels and self._repeats(one) < 0.5]
+        repeated = [table[table.sum(axis=1) > 1] for table in tables]
+        is_paired = any(
+            table.sum() > len(self.row) / 2 and (table.max(axis=1) > 1).mean() < _MIXED for table in repeated
         )
         if not (is_paired or self.column.is_donor) or self._likeness is None:
             return False
