@@ -3,7 +3,6 @@
 The counts and the layout decide. A name only tips what they cannot show, such as whether 31 is an age or an id.
 """
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
-from ..._labels import encode, header_words, names_ids, names_measurement
+from ..._labels import names_measurement
 from ..._messages import warn
 from .coding import Design
+from .columns import LeftOut, Tested, left_out_column, tested_variables
 from .grammar import quoted
-from .likeness import Likeness, Residuals, group_means, group_sums, log_ratios, remainder, span, unit_columns
-from .variables import is_missing
+from .likeness import Likeness, Residuals, group_means, group_sums, log_ratios, unit_columns
 
 _UNIT_P, _DONOR_P, _CONFOUNDER_P = 0.02, 0.2, 0.01
 _UNIT_INFLATION, _BATCH_INFLATION = 1.1, 1.3  # of an effect's variance, for the groups to matter
@@ -26,43 +25,9 @@ _MANY_UNITS = 5  # a level: more than a grade has
 _NESTED_NUMBER = 0.9  # of a tested number's variance lies between the units
 _FOLLOWS = 0.2  # of a tested column's variance goes with a confounder, beyond chance
 _MOST_HELD_GROUPS = 200
-# Kinds of sample, which are chosen and not drawn. In the counts they look just like donors.
-_TRAIT = re.compile(r"\b(genotype|diagnosis|subtype|disease|condition|treatment|tissue)$")
 
 Units = dict[tuple[str, ...], np.ndarray]
 """Each sample's group, by the columns that make the groups."""
-
-
-@dataclass(frozen=True)
-class _Column:
-    """A column that is left out. A sample without a value is a group of its own."""
-
-    name: str
-    codes: np.ndarray
-    is_known: np.ndarray
-    numbers: np.ndarray | None
-    """Its values, if they may be a quantity."""
-    may_be_groups: bool
-
-    @property
-    def is_donor(self) -> bool:
-        return self.may_be_groups and names_ids(self.name, "donor")
-
-    @property
-    def is_id(self) -> bool:
-        return self.may_be_groups and names_ids(self.name, "donor", "sample", "group", "run")
-
-
-@dataclass(frozen=True)
-class _Tested:
-    """A variable of a tested term."""
-
-    name: str
-    values: np.ndarray
-    """Each sample's level, numbered from 0, or its number."""
-    has_levels: bool
-    weights: np.ndarray
-    """Samples × effects, of length 1: each sample's part in an estimate."""
 
 
 def units_to_add(
@@ -74,11 +39,11 @@ def units_to_add(
     may_add: bool,
 ) -> Units:
     """The groupings that need a random intercept, with their codes. Warns of them, and of what else is left out."""
-    described = (_describe(name, values) for name, values in covariates.items() if name not in design.columns)
+    described = (left_out_column(name, values) for name, values in covariates.items() if name not in design.columns)
     columns = [column for column in described if column is not None and column.name not in groups]
     if not columns:
         return {}
-    y, x, tested = log_ratios(counts.to_numpy(float)), design.rows(bases), _tested(design, bases)
+    y, x, tested = log_ratios(counts.to_numpy(float)), design.rows(bases), tested_variables(design, bases)
     is_robust = design.model == "robust"
     units: Units = {}
     while True:
@@ -98,56 +63,22 @@ def units_to_add(
     return units if may_add and is_robust else {}
 
 
-def _describe(name: object, values: pd.Series) -> _Column | None:
-    is_known = ~is_missing(values)
-    if not isinstance(name, str) or is_known.sum() < 3:
-        return None
-    codes = encode(values if values.dtype != object else values.map(str))[0]
-    if np.ptp(codes[is_known]) == 0 and is_known.all():
-        return None
-    codes = pd.factorize(np.where(is_known, codes, -1 - np.arange(len(codes))))[0]
-    if values.dtype.kind not in "iuf":
-        return _Column(name, codes, is_known, None, True)
-    numbers = values.to_numpy(float, na_value=np.nan)
-    if np.isinf(numbers).any():
-        return None
-    is_whole = not (numbers[is_known] % 1).any()
-    if is_whole and names_ids(name, "any", "donor", "sample", "group", "run"):
-        return _Column(name, codes, is_known, None, True)
-    filled = np.where(is_known, numbers, numbers[is_known].mean())
-    return _Column(name, codes, is_known, filled, is_whole and not names_measurement(name))
-
-
-def _tested(design: Design, bases: Mapping[int, np.ndarray]) -> list[_Tested]:
-    found = []
-    for f in design.tested_factors:
-        factor, basis = design.factors[f], bases[f]
-        column = factor.variable.column
-        others = [bases[g] for g, other in enumerate(design.factors) if other.variable.column != column]
-        weights = unit_columns(remainder(basis, span(np.column_stack([basis[:, :0], *others]))))
-        has_levels = factor.kind != "numeric"
-        found.append(_Tested(column, basis.argmax(axis=1) if has_levels else basis[:, 0], has_levels, weights))
-    return found
-
-
 @dataclass(frozen=True)
 class _View:
     """A left-out column beside the design. Its rows are the samples, or the random groups that lie within its own."""
 
-    column: _Column
+    column: LeftOut
     first: np.ndarray
     """The first sample of each row."""
     row: np.ndarray
     """Each sample's row."""
     y: np.ndarray
     x: np.ndarray
-    tested: list[_Tested]
+    tested: list[Tested]
     crossed: list[np.ndarray]
 
     @classmethod
-    def of(
-        cls, column: _Column, y: np.ndarray, x: np.ndarray, tested: list[_Tested], held: list[np.ndarray]
-    ) -> "_View":
+    def of(cls, column: LeftOut, y: np.ndarray, x: np.ndarray, tested: list[Tested], held: list[np.ndarray]) -> "_View":
         finer = [codes for codes in held if _lies_within(codes, column.codes)]
         row = min(finer, key=np.max, default=np.arange(len(y)))
         crossed = [codes for codes in held if _lies_within(row, codes) and codes.max() < row.max()]
@@ -165,10 +96,10 @@ class _View:
     def has_groups(self) -> bool:
         return self.column.may_be_groups and self.n_groups < len(self.codes)
 
-    def unit(self) -> tuple[_Tested, Units] | None:
+    def unit(self) -> tuple[Tested, Units] | None:
         """The tested variable whose replicates are this column's values and not the samples, with that grouping."""
         column = self.column
-        if not self.has_groups or names_measurement(column.name) or _TRAIT.search(header_words(column.name)):
+        if not self.has_groups or column.is_trait:
             return None
         if column.numbers is not None and any(codes.max() >= self.n_groups for codes in self.crossed):
             return None  # a number that changes within donors measures something
@@ -184,7 +115,7 @@ class _View:
                 return variable, {(column.name,): column.codes}
         return None
 
-    def unit_within_groups(self) -> tuple[_Tested, Units] | None:
+    def unit_within_groups(self) -> tuple[Tested, Units] | None:
         """The same for ids that every group uses, such as cages 1 to 3 of each arm: the unit is then the pair."""
         column = self.column
         if not (self.has_groups and column.is_id) or len(self.codes) < len(self.row):
@@ -237,33 +168,33 @@ class _View:
         held = [np.eye(codes.max() + 1)[codes[self.first]] for codes in self.crossed if codes.max() < _MOST_HELD_GROUPS]
         return Residuals(group_means(self.y, self.row), np.column_stack([x[:, between], *held, *more]))
 
-    def _weights(self, variable: _Tested) -> np.ndarray:
+    def _weights(self, variable: Tested) -> np.ndarray:
         """Rows × the effects that are estimated between rows."""
         means = group_means(variable.weights, self.row)
         between = means[:, np.bincount(self.row) @ means**2 > 0.1]
         return unit_columns(between - between.mean(axis=0))
 
-    def _repeats(self, variable: _Tested) -> float:
+    def _repeats(self, variable: Tested) -> float:
         """How many times over an effect's estimate counts a group's own shift: its size if nested, 0 if paired."""
         return float((group_sums(self._weights(variable), self.codes) ** 2).sum(axis=0).max(initial=0)) - 1e-9
 
-    def _inflation(self, variable: _Tested) -> float:
+    def _inflation(self, variable: Tested) -> float:
         """The true variance of an effect, over what it would be for independent samples."""
         return 1 + (self._repeats(variable) - 1) * (self._likeness.correlation if self._likeness else 0)
 
-    def _table(self, variable: _Tested) -> np.ndarray:
+    def _table(self, variable: Tested) -> np.ndarray:
         """Groups × levels: the number of samples. Only in a column of ids does a missing value make a group."""
         table = np.zeros((self.n_groups, variable.values.max() + 1))
         np.add.at(table, (self.column.codes, variable.values), self.column.is_known | self.column.is_id)
         return table
 
-    def _is_replicated(self, variable: _Tested) -> bool:
+    def _is_replicated(self, variable: Tested) -> bool:
         if variable.has_levels:
             units = np.count_nonzero(self._table(variable), axis=0)
             return bool(units.min() >= 2 or (len(units) > 2 and np.median(units) >= _MANY_UNITS))
         return self.n_groups >= 4 and not self._is_derived(variable)
 
-    def _is_nested(self, variable: _Tested) -> bool:
+    def _is_nested(self, variable: Tested) -> bool:
         if not variable.has_levels:
             values, codes = variable.values[:, None], self.column.codes
             within = ((values - group_means(values, codes)[codes]) ** 2).sum() / (len(codes) - self.n_groups)
@@ -282,14 +213,14 @@ class _View:
         others = (other for other in self.tested if other is not variable)
         return bool(own.sum() < _MIXED * totals.sum()) or not any(map(self._follows, others))
 
-    def _is_aliased(self, variable: _Tested) -> bool:
+    def _is_aliased(self, variable: Tested) -> bool:
         if not variable.has_levels:
             return False
         table = self._table(variable)
         own = table[np.count_nonzero(table, axis=1) == 1].max(axis=0, initial=0)
         return bool(((own == table.sum(axis=0)) & (own > 1)).any())
 
-    def _is_derived(self, variable: _Tested) -> bool:
+    def _is_derived(self, variable: Tested) -> bool:
         """Whether one of the two is a banding or a subdivision of the other, as a grade within a disease is."""
         column, known = self.column, self.column.is_known
         if not variable.has_levels:
@@ -301,7 +232,7 @@ class _View:
             return True
         return column.numbers is not None and _are_apart(_ranges(column.numbers[known], variable.values[known]))
 
-    def _confounds(self, variable: _Tested) -> str:
+    def _confounds(self, variable: Tested) -> str:
         """How the column both follows `variable` and shifts the counts: as a "number", as "groups", or not at all."""
         weights, numbers = self._weights(variable), self.column.numbers
         if not weights.size or self._is_derived(variable):
@@ -315,7 +246,7 @@ class _View:
             return "groups" if self._inflation(variable) >= _BATCH_INFLATION else ""
         return ""
 
-    def _follows(self, variable: _Tested) -> bool:
+    def _follows(self, variable: Tested) -> bool:
         """Whether the groups are uneven in `variable`."""
         weights = self._weights(variable)
         explained = (group_sums(weights, self.codes) ** 2 / np.bincount(self.codes)[:, None]).sum(axis=0)
@@ -335,7 +266,7 @@ class _View:
         return self._likeness.p_value < (_UNIT_P if self.column.is_donor else _CONFOUNDER_P)
 
 
-def _warn_of_unit(units: Units, variable: _Tested, is_added: bool) -> None:
+def _warn_of_unit(units: Units, variable: Tested, is_added: bool) -> None:
     term = " + ".join(f"(1|{':'.join(map(quoted, columns))})" for columns in units)
     columns, codes = list(units.items())[-1]
     found = (
