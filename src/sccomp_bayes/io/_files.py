@@ -91,8 +91,8 @@ def worksheet(path: Path) -> pd.DataFrame | None:
 
     kind = xlrd.inspect_format(str(path))
     if kind == "xls":
-        frames = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="xlrd")
-        sheets = {name: _grid(frame.to_numpy(), path) for name, frame in frames.items()}
+        with xlrd.open_workbook(str(path), logfile=io.StringIO(), ragged_rows=True) as old:
+            sheets = {sheet.name: _grid(_xls_rows(sheet), path) for sheet in old.sheets()}
     elif kind == "xlsx":
         import openpyxl
 
@@ -115,6 +115,19 @@ def worksheet(path: Path) -> pd.DataFrame | None:
             "or pass `pandas.read_excel(path, sheet_name=..., index_col=0)`."
         )
     return next(iter(filled.values()))
+
+
+def _xls_rows(sheet: Any) -> Iterator[list[object]]:
+    """The old format keeps dates, truth values and errors as numbers."""
+    import xlrd
+
+    convert: dict[int, Callable[[Any], object]] = {
+        xlrd.XL_CELL_DATE: lambda days: xlrd.xldate_as_datetime(days, sheet.book.datemode),
+        xlrd.XL_CELL_BOOLEAN: bool,
+        xlrd.XL_CELL_ERROR: xlrd.error_text_from_code.get,
+    }
+    for row in sheet.get_rows():
+        yield [convert[cell.ctype](cell.value) if cell.ctype in convert else cell.value for cell in row]
 
 
 def _grid(rows: Iterable[Sequence[Any]], path: Path) -> pd.DataFrame:

@@ -61,9 +61,8 @@ def expression_linkage(data: Data, abundance: Abundance) -> tuple[np.ndarray, li
     if found is None or sorted(text_index(found["categories_ordered"])) != sorted(types):
         codes, names = encode(obs_column(data, abundance.cell_type_key))
         codes = np.append(types.get_indexer(names), -1)[codes]
-        found = _dendrogram(
-            cells, codes if cells is data else codes[data.obs_names.get_indexer(cells.obs_names)], types
-        )
+        codes = codes if cells is data else codes[data.obs_names.get_indexer(cells.obs_names)]
+        return _linkage(cells, codes, types), list(types)
     # A leaf's number is its category's at the time of the call, which may since have been reordered.
     leaves = text_index(found["categories_ordered"])[np.argsort(found["categories_idx_ordered"])]
     return np.asarray(found["linkage"]), list(leaves)
@@ -84,24 +83,24 @@ def _expression_holder(data: Data, key: str) -> tuple[AnnData, str]:
     return every["rna" if "rna" in holders else holders[0]], key
 
 
-def _dendrogram(cells: AnnData, codes: np.ndarray, types: pd.Index) -> dict[str, np.ndarray]:
-    """Computed on a separate object, as scanpy would leave a PCA behind in the user's."""
-    import scanpy as sc
+def _linkage(cells: AnnData, codes: np.ndarray, types: pd.Index) -> np.ndarray:
+    """What `scanpy.tl.dendrogram` finds by default. Its arguments differ between versions, and it is slow to import."""
+    from scipy.cluster.hierarchy import linkage
 
     if len(absent := types[np.bincount(codes + 1, minlength=len(types) + 1)[1:] == 0]):
         raise ValueError(f"No cell of {listing(absent)} has expression here. Pass another `source`.")
     if "X_pca" in cells.obsm:
         rows = np.flatnonzero(codes >= 0)
-        profiles = AnnData(np.asarray(cells.obsm["X_pca"])[rows])
+        profiles = np.asarray(cells.obsm["X_pca"])[rows]
     else:
         of_type = [np.flatnonzero(codes == code) for code in range(len(types))]
         rows = np.sort(np.concatenate([found[:: -(-len(found) // _CELLS_PER_TYPE)] for found in of_type]))
         profiles = _components(cells, rows)
-    profiles.obs["cell_type"] = pd.Categorical.from_codes(codes[rows], types)
-    return sc.tl.dendrogram(profiles, "cell_type", use_rep="X", inplace=False)
+    means = pd.DataFrame(profiles).groupby(codes[rows]).mean()
+    return linkage(means.to_numpy(np.float64), "complete", "correlation")
 
 
-def _components(cells: AnnData, rows: np.ndarray) -> AnnData:
+def _components(cells: AnnData, rows: np.ndarray) -> np.ndarray:
     """Principal components of some cells' expression, which is first normalised and logged if it is raw counts."""
     import scanpy as sc
 
@@ -118,4 +117,4 @@ def _components(cells: AnnData, rows: np.ndarray) -> AnnData:
         # As `sc.pp.normalize_total` does, without its seconds of compiling.
         totals = np.asarray(matrix.sum(axis=1)).ravel().clip(1)
         matrix = np.log1p(sparse.diags_array(np.median(totals) / totals) @ matrix)
-    return AnnData(matrix if min(matrix.shape) <= sc.settings.N_PCS else sc.pp.pca(matrix))
+    return matrix if min(matrix.shape) <= sc.settings.N_PCS else sc.pp.pca(matrix)
