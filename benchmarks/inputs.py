@@ -1,14 +1,14 @@
 """Time and peak memory of the ways in: counting an atlas's cells, and reading a large bulk table."""
 
 import tempfile
-import time
-import tracemalloc
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
 import anndata as ad
 import numpy as np
 import pandas as pd
+from harness import cost
 
 import sccomp_bayes as scb
 
@@ -16,16 +16,7 @@ rng = np.random.default_rng(0)
 
 
 def report(what: str, work: Callable[[], object], repeats: int = 3) -> None:
-    seconds = []
-    for _ in range(repeats):
-        start = time.process_time()
-        work()
-        seconds.append(time.process_time() - start)
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    print(f"{what:<62}{min(seconds):7.3f} s{peak / 1e6:7.0f} MB", flush=True)
+    print(f"{what:<62}{cost(work, repeats)}", flush=True)
 
 
 def labels(codes: np.ndarray) -> pd.Categorical:
@@ -45,6 +36,9 @@ def cells(n_cells: int = 10_000_000) -> None:
         atlas.obs[f"of_cell_{k}"] = rng.random(n_cells, np.float32)
     report("  tl.cell_abundance, 40 more columns", lambda: scb.tl.cell_abundance(atlas, "sample", "cell_type"))
     report("  get.abundance, 40 more columns", lambda: scb.get.abundance(atlas))
+    with warnings.catch_warnings(action="ignore"):
+        scb.tl.dm_regression(atlas, "~ of_sample_0", n_chains=1, n_draws=10)
+    report("  get.effects of a fit on one of those columns", lambda: scb.get.effects(atlas))
 
 
 def bulk(n_genes: int = 20_000, n_samples: int = 1000) -> None:
