@@ -83,7 +83,7 @@ def deconvolution(n_samples: int, n_types: int, n_references: int, n_genes: int,
 def jobs(n_draws: int) -> dict[str, tuple[Callable[..., object], ...]]:
     """What to run for each limit, and with which sizes."""
     samples, types, counts, columns = (LIMITS[what] for what in ["samples", "cell types", "counts", "design columns"])
-    values, width = LIMITS["values in a file"], LIMITS["columns in a file"]
+    values, width = LIMITS["values in an expression file"], LIMITS["columns in a file"]
     return {
         "rows": (write_text, LIMITS["rows in a file"], 6),
         "columns": (write_text, 500, width),

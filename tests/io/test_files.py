@@ -69,7 +69,7 @@ def test_each_limit_is_checked(file, tmp_path, monkeypatch, limit):
     path = workbook(tmp_path / "a.xlsx") if "workbook" in limit else file(gzip.compress(TEXT.encode()), "a.csv.gz")
     monkeypatch.setitem(LIMITS, limit, 2)
     with pytest.raises(ValueError, match=f"{limit} are more than the limit"):
-        read(path)
+        (scb.io.read_bulk if "expression" in limit else read)(path)
 
 
 def test_two_files_in_two_encodings(file):

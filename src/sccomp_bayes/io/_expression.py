@@ -153,7 +153,7 @@ def _read_each(
                 f"The file of {name!r} has {listing(values.columns)}. Name the one to read with `columns=`."
             )
         if not place:
-            check_limit("values in a file", len(values) * len(files), "Read the files in several parts.")
+            check_limit("values in an expression file", len(values) * len(files), "Read the files in several parts.")
             notes, matrix = described, np.empty((len(values), len(files)), order="F")
         if not values.index.equals(notes.index) and len(differing := values.index.symmetric_difference(notes.index)):
             raise ValueError(

@@ -22,7 +22,7 @@ BLANK_CORNERS = ("", "#", "X", "index", "Unnamed: 0")  # what pandas and R call 
 def read_columns(source: Source, argument: str, row: str, encoding: str, decimal: str | None) -> Sheet:
     """The table given as `argument`, with the names of its rows as first column. A `row` is a "sample" or a "gene"."""
     if not isinstance(source, pd.DataFrame):
-        sheet = read_sheet(source, encoding, decimal, numeric=True)
+        sheet = read_sheet(source, encoding, decimal, "expression" if row == "gene" else "counts")
         return replace(sheet, cells=_names_first(sheet.cells, row))
     index, columns = source.index, source.columns
     if index.nlevels == 1 and index.hasnans:

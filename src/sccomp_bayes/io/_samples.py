@@ -22,7 +22,7 @@ def open_samples(
     """The table as it is, before it is known which of its rows are needed. `ids` may be among its cells."""
     if source is None or isinstance(source, pd.DataFrame):
         return source
-    return read_sheet(source, encoding, decimal, ids=set(ids))
+    return read_sheet(source, encoding, decimal, "covariates", set(ids))
 
 
 def covariates_of(table: Sheet | pd.DataFrame | None, samples: pd.Index, other_axis: pd.Index) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from ._files import damage_explained, too_large, unpack_text, worksheet
 from ._numbers import is_number, proven_marks
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
+Holds: TypeAlias = Literal["counts", "expression", "covariates"]
 ID_KINDS = {"sample": ("any", "donor", "sample"), "gene": ("any", "gene")}
 _HEAD_LINES, _HEAD_CELLS, _HEAD_SIZE = 120, 50, 1 << 22
 _COMMENTS = ("#", "!")
@@ -36,10 +37,8 @@ class Sheet:
     n_notes: int = 0
 
 
-def read_sheet(
-    source: Any, encoding: str, decimal: str | None, *, numeric: bool = False, ids: Collection[str] = ()
-) -> Sheet:
-    """The table in a file. `numeric` says that most columns should be numbers; `ids` may be among its cells."""
+def read_sheet(source: Any, encoding: str, decimal: str | None, holds: Holds, ids: Collection[str] = ()) -> Sheet:
+    """The table in a file. `ids` may be among its cells, and show which rows are data."""
     if not isinstance(source, str | PathLike):
         raise TypeError(f"A table must be a path or a DataFrame, not a {type(source).__name__}.")
     if decimal not in (None, ".", ","):
@@ -56,7 +55,7 @@ def read_sheet(
     else:
         try:
             with text:
-                sheet = _delimited(path, text, n_lines, escape, decimal, numeric, ids)
+                sheet = _delimited(path, text, n_lines, escape, decimal, holds, ids)
         except (pd.errors.ParserError, csv.Error) as error:
             raise ValueError(f"{path.name} has a row with too many fields, or an unclosed quote: {error}") from None
     cells = sheet.cells
@@ -70,7 +69,7 @@ def read_sheet(
 
 
 def _delimited(
-    path: Path, text: IO[str], n_lines: int, escape: str | None, mark: str | None, numeric: bool, ids: Collection[str]
+    path: Path, text: IO[str], n_lines: int, escape: str | None, mark: str | None, holds: Holds, ids: Collection[str]
 ) -> Sheet:
     lines = text.readlines(_HEAD_SIZE)[:_HEAD_LINES]
     separator = _separator(lines)
@@ -80,7 +79,8 @@ def _delimited(
     start, header, n_notes = _header(list(rows), ids, path)
     header += [""] * (max(map(len, rows[start:])) - len(header))
     check_limit("columns in a file", len(header), too_large(path))
-    check_limit("values in a file", len(header) * n_lines, too_large(path))
+    limit = "values in an expression file" if holds == "expression" else "values in another file"
+    check_limit(limit, len(header) * n_lines, too_large(path))
 
     def body(as_written: list[int], point: str) -> pd.DataFrame:
         text.seek(0)
@@ -105,7 +105,7 @@ def _delimited(
         cells.columns = header
         return cells
 
-    if numeric and len(header) > 5 and not (separator == mark == ","):
+    if holds != "covariates" and len(header) > 5 and not (separator == mark == ","):
         # pandas reads numbers many times faster. It is told only of a decimal mark that the first rows prove, so it
         # fails on any number that leaves doubt, and the text is then read as it was written.
         head = [[row[place] for row in rows[start:] if place < len(row)] for place in range(len(header))[:_HEAD_CELLS]]
