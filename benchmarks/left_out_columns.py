@@ -6,24 +6,18 @@ give the stated correlation within units. Columns have names that tell nothing. 
 python benchmarks/left_out_columns.py --data FOLDER
 """
 
-import argparse
-import time
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import options, read_cohort, timed
 
 from sccomp_bayes._regression.design.formula import parse_formula
 from sccomp_bayes._regression.design.study import prepare_study
 
-Cohort = tuple[pd.DataFrame, pd.DataFrame]
+Cohort = list[pd.DataFrame]
 Trial = tuple[str, pd.DataFrame, pd.DataFrame]
-
-
-def read_cohort(folder: Path) -> Cohort:
-    return pd.read_csv(folder / "counts.csv", index_col=0), pd.read_csv(folder / "samples.csv", index_col=0)
 
 
 def one_a_donor(samples: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
@@ -74,20 +68,14 @@ def subsets(cohort: Cohort, contrast: pd.Series, rng: np.random.Generator) -> It
 
 def outcome(counts: pd.DataFrame, samples: pd.DataFrame) -> dict[str, object]:
     with warnings.catch_warnings(record=True, action="always") as caught:
-        start = time.process_time()
-        study = prepare_study(counts, samples, parse_formula("~ group"), "robust", {})
-        seconds = time.process_time() - start
+        seconds, _, study = timed(lambda: prepare_study(counts, samples, parse_formula("~ group"), "robust", {}))
     named = [str(one.message).split("'")[1] for one in caught if "is not in the formula" in str(one.message)]
     added = study.params["added_groupings"]
     return {"added": bool(added), "named": bool(named), "ms": 1000 * seconds, "columns": [*added, *named]}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--runs", type=int, default=40)
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
+    args = options(__doc__, data="required", runs=40, seed=0).parse_args()
     folder, rng = args.data / "composition", np.random.default_rng(args.seed)
     cohorts = {path.parent.name: read_cohort(path.parent) for path in sorted(folder.glob("*/counts.csv"))}
     contrasts = pd.read_csv(folder / "contrasts.csv", keep_default_na=False)

@@ -72,6 +72,14 @@ def test_each_limit_is_checked(file, tmp_path, monkeypatch, limit):
         (scb.io.read_bulk if "expression" in limit else read)(path)
 
 
+def test_a_large_file_is_never_held_as_text(file, monkeypatch):
+    monkeypatch.setitem(LIMITS, "values in another file", 100)
+    text = "gene,a,b,c,d,e,symbol\n" + "".join(f"g{k},1,2,3,4,5,x\n" for k in range(200))
+    assert scb.io.read_bulk(file(text)).shape == (5, 200)
+    with pytest.raises(ValueError, match="large, and has text"):
+        scb.io.read_bulk(file(text + "last,1,2,3,4,five,x"))
+
+
 def test_two_files_in_two_encodings(file):
     counts = file(TEXT.replace("B", "naïve").encode("cp1252"))
     table = scb.io.read_abundance(counts, file("sample,arm\ns1,Sjögren\ns2,none", "b.csv"), encoding="cp1252")

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from .._labels import MISSING_WORDS, as_text, names_ids
-from .._limits import check_limit
+from .._limits import LIMITS, check_limit
 from .._messages import listing
 from ._files import damage_explained, too_large, unpack_text, worksheet
 from ._numbers import is_number, proven_marks
@@ -93,7 +94,7 @@ def _delimited(
             names=range(len(header) + 1),  # one to spare, as pandas can drop what a row has too many
             dtype={place: np.float64 if place in numbers else object for place in range(len(header) + 1)},
             decimal=point,
-            na_values={place: [""] for place in numbers},
+            na_values=dict.fromkeys(numbers, MISSING_WORDS),
             keep_default_na=False,
             **dialect,
         )
@@ -108,18 +109,24 @@ def _delimited(
     if holds != "covariates" and len(header) > 5 and not (separator == mark == ","):
         # pandas reads numbers many times faster. It is told only of a decimal mark that the first rows prove, so it
         # fails on any number that leaves doubt, and the text is then read as it was written.
-        head = [[row[place] for row in rows[start:] if place < len(row)] for place in range(len(header))[:_HEAD_CELLS]]
-        labels = [k for k, cells in enumerate(head) if k < 2 or names_ids(header[k], "any") or _has_words(cells)]
-        proven = [mark] if mark else list(proven_marks(cell for cells in head[1:] for cell in cells))
+        probed = [place for place in range(len(header)) if min(place, len(header) - place) < _HEAD_CELLS]
+        head = {place: [row[place] for row in rows[start:] if place < len(row)] for place in probed}
+        labels = [k for k, cells in head.items() if k < 2 or names_ids(header[k], "any") or _has_words(cells)]
+        proven = [mark] if mark else list(proven_marks({cell for place in probed[1:] for cell in head[place]}))
         if len(proven) < 2 and proven != [separator]:
             with suppress(ValueError):
                 cells = body(labels, proven[0] if proven else "." if separator == "," else "\x01")
                 return Sheet(path.name, cells, separator, proven[0] if proven else None, n_notes)
+    if len(header) * n_lines > LIMITS["values in another file"]:  # as text, they would take ten times the memory
+        raise ValueError(
+            f"{path.name} is large, and has text, thousands separators or a doubtful decimal mark among its numbers. "
+            f"Pass `decimal=` if that is the cause. {too_large(path)}"
+        )
     return Sheet(path.name, body(list(range(len(header))), "."), separator, mark, n_notes)
 
 
 def _has_words(cells: list[str]) -> bool:
-    return any(cell and (not is_number(cell) or (cell[0] == "0" and cell[1:].isdecimal())) for cell in cells)
+    return any(not is_number(cell) or (cell[0] == "0" and cell[1:].isdecimal()) for cell in set(cells) - MISSING_WORDS)
 
 
 def _stripped(cells: pd.DataFrame) -> pd.DataFrame:
@@ -129,8 +136,6 @@ def _stripped(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _separator(lines: list[str]) -> str:
-    from clevercsv import Detector
-
     lines = [line for line in lines if line.strip()]
     lines = [line for line in lines if not line.startswith(_COMMENTS)] or lines
     n_each = min(10, 1 + 10_000 // max(map(len, lines), default=1))
@@ -138,24 +143,23 @@ def _separator(lines: list[str]) -> str:
     # Pipes and spaces are common within names, so they count only where nothing else divides the rows.
     for candidates in ["\t;,", "| "]:
         found = [mark for mark in candidates if 2 * sum(mark in line for line in sample) >= len(sample)]
-        dialect = Detector().detect("".join(sample), delimiters=found) if len(found) > 1 else None
-        if found and (separator := found[0] if dialect is None else dialect.delimiter):
-            return separator
+        if len(found) > 1:
+            from clevercsv import Detector
+
+            dialect = Detector().detect("".join(sample), delimiters=found)
+            found = found if dialect is None else list(dialect.delimiter)
+        if found:
+            return found[0]
     return ","
 
 
 def _header(rows: list[list[str]], ids: Collection[str], path: Path) -> tuple[int, list[str], int]:
     """Where the data starts, a name for each column, and how many columns are said to describe the rows."""
     places = [place for place, row in enumerate(rows) if any(row)]
-    if (
-        len(places) > 3
-        and rows[0][:1] == ["#1.3"]
-        and all(map(str.isdecimal, sizes := rows[1][:4]))
-        and len(sizes) == 4
-    ):
-        return 3 + int(sizes[3]), rows[2], int(sizes[2])  # a GCT file says how much of it describes genes and samples
+    if len(places) > 3 and rows[0][:1] == ["#1.3"] and re.match(r"(\d+ ){3}\d+( |$)", " ".join(rows[1])):
+        return 3 + int(rows[1][3]), rows[2], int(rows[1][2])  # a GCT file counts what describes its samples and genes
     ends = {place: max(k for k, cell in enumerate(rows[place], 1) if cell) for place in places}
-    width = max(ends.values(), default=0)
+    width = max([ends[k] for k in places if not rows[k][0].startswith(_COMMENTS)] or ends.values(), default=0)
     if width < 2:
         raise ValueError(f"{path.name} holds no table: it needs a header, a column of names and a column of values.")
 
