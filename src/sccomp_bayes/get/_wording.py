@@ -20,7 +20,7 @@ from .._slots.container import Data, holder_of, resolve
 from .._slots.store.regression import read_fit
 
 _VAGUE = re.compile(r".{0,2}|[\d.]+|yes|true|false|pos(itive)?|neg(ative)?|high|low|none|other|present|absent", re.I)
-_ACRONYM = re.compile(r"\b([b-df-hj-np-tv-xz]{2,4}|bmi|hiv|ebv|pmi|rin)\b")
+_ACRONYM = re.compile(r"\b([b-df-hj-np-tv-xz]{3,4}|bmi|hiv|ebv|pmi|rin)\b")
 _TIME = re.compile(r"(?P<name>.*?)[ _(]*(in )?(?<![a-z])(?P<unit>year|month|week|day|hour|minute)s\)?", re.I)
 _FOLDS = [1.01, 1.1, 1.2, 1.5, 2, 5, 10, 100, 1000]
 
@@ -89,7 +89,7 @@ def _wordings(factor: Factor, scaled: bool, all_levels: list[str]) -> list[Wordi
         step = factor.step / factor.unit
         return [_of_level(variable.column, level, factor.levels[0], is_vague, step) for level in factor.levels[1:]]
     if factor.whitening is not None:
-        shapes = ["linear trend", *(f"curve, part {k}" for k in range(1, factor.width))]
+        shapes = ["linear trend", *(f"curve, part {k}" for k in range(2, factor.width + 1))]
         return [Wording(f"{name}, {shape}", 1, columns) for shape in shapes]
     if factor.kind == "binary" and not variable.transform and (scaled or factor.step == factor.unit == 1):
         low, high = f"{factor.origin:.12g}", f"{factor.origin + factor.step:.12g}"

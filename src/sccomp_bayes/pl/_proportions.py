@@ -39,7 +39,7 @@ def proportions(
     groupby: str | None = None,
     order: Sequence[Any] | None = None,
     scale: Literal["auto", "linear", "sqrt", "log"] = "auto",
-    pair_by: str | bool = True,
+    pair_by: str | bool | None = True,
     palette: Palette | None = None,
     fdr: float = 0.05,
     key: str = "dm_regression",
@@ -179,9 +179,9 @@ def _panels_of(
     return names, calls.verdict(effects.loc[effects["cell_type"].isin(names), "selected"].sum(), mark) + why
 
 
-def _pairing(samples: pd.DataFrame, current: Any, calls: Calls, pair_by: str | bool) -> list[pd.Series]:
+def _pairing(samples: pd.DataFrame, current: Any, calls: Calls, pair_by: str | bool | None) -> list[pd.Series]:
     """The columns whose samples may be joined."""
-    if isinstance(pair_by, bool):
+    if not isinstance(pair_by, str):
         return [_covariate(samples, name) for name in calls.about["groupings"] if pair_by and name in samples]
     if current is None:
         return [_covariate(samples, choose("pair_by", [pair_by], calls.about["groupings"])[0])]
