@@ -1,78 +1,31 @@
-"""Accuracy of both deconvolution models: the paper's simulation, real mixtures, harder variants and intervals.
+"""Accuracy of both deconvolution models: the paper's simulation, real mixtures, harder variants and intervals."""
 
-The real cases are folders in `<data>/deconvolution`, each with `bulk.csv.gz`, `references.csv.gz`, `truth.csv` and
-`cell_sizes.csv`. "Misassigned" is the share of cells given to a wrong type: half the L1 distance to the truth.
-"""
-
-import argparse
-import os
-import time
-import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from harness import options, quiet, timed
+from mixtures import Case, complete, made_cases, read_cases
 
 import sccomp_bayes as scb
+from sccomp_bayes._deconvolution.results import uncertainty
+from sccomp_bayes._deconvolution.robust import markers
+from sccomp_bayes._deconvolution.robust import model as robust
 
 MODELS = ["robust", "published"]
-
-
-@dataclass(frozen=True)
-class Case:
-    """Samples whose cell fractions are known, and the references to deconvolve them with."""
-
-    bulk: AnnData
-    references: AnnData
-    truth: pd.DataFrame | None
-    sizes: pd.Series | None
-    extra: tuple[AnnData, ...] = ()
-
-    def fit(self, model: str, method: str = "map") -> AnnData:
-        """A deconvolved copy of the samples."""
-        references = [self.references, *self.extra]
-        return scb.tl.blend(self.bulk, references, model=model, method=method, cell_sizes=self.sizes, copy=True)
-
-    def misassigned(self, fitted: AnnData) -> float:
-        """The mean over the samples."""
-        return (scb.get.fractions(fitted) - self.truth).abs().sum(axis=1, skipna=False).mean(skipna=False) / 2
-
-    def with_values(self, values: np.ndarray) -> "Case":
-        """The same case with other values in the samples."""
-        return replace(self, bulk=AnnData(values.astype(float), obs=self.bulk.obs, var=self.bulk.var))
-
-    def with_profiles(self, rows: np.ndarray) -> "Case":
-        """Some profiles only. The truth is renormalised over the types that are left, where they make up 30%."""
-        references = self.references[rows].copy()
-        truth = self.truth[references.obs["cell_type"].unique().tolist()].loc[lambda table: table.sum(axis=1) > 0.3]
-        return Case(self.bulk[truth.index].copy(), references, truth.div(truth.sum(axis=1), axis=0), self.sizes)
-
-    def with_extra(self, profiles: pd.DataFrame) -> "Case":
-        """One more reference, with a row of `profiles` for each type."""
-        obs = pd.DataFrame({"cell_type": self.truth.columns, "reference": "extra"}).rename(index=str)
-        return replace(self, extra=(AnnData(profiles.set_axis(obs.index), obs=obs),))
-
-    def one_of_each(self, rng: np.random.Generator) -> np.ndarray:
-        """A random profile's row for each type."""
-        types = self.references.obs["cell_type"]
-        return np.array([rng.choice(np.flatnonzero(types == name)) for name in self.truth.columns])
-
-
-def read_cases(data: Path) -> dict[str, Case]:
-    cases = {}
-    for folder in sorted(path.parent for path in (data / "deconvolution").glob("*/bulk.csv.gz")):
-        truth = pd.read_csv(folder / "truth.csv", index_col=0) if (folder / "truth.csv").exists() else None
-        cases[folder.name] = Case(
-            scb.io.read_bulk(folder / "bulk.csv.gz"),
-            scb.io.read_references(folder / "references.csv.gz"),
-            truth,
-            pd.read_csv(folder / "cell_sizes.csv", index_col=0)["size"],
-        )
-    return cases
+# The default model's constants that matter most, and the values that they were chosen among.
+CONSTANTS = {
+    (robust, "_HALF_POOLED"): [0.4, 1.5],
+    (robust, "_EVENING"): [0, 0.1, 0.2],
+    (markers, "_LEVEL_POWER"): [0, -0.15, -0.3],
+    (markers, "_SEPARATING"): [1000, 1500],
+}
 
 
 def show(title: str, rows: list[dict[str, object]], by: list[str], mean_row: bool = False) -> None:
@@ -94,7 +47,8 @@ def simulation() -> None:
     bulk = AnnData(rng.multinomial(5_000_000, np.einsum("st,str,trg->sg", mu, psi, profiles)).astype(float))
     obs = pd.MultiIndex.from_product([range(n_types), range(n_references)], names=["cell_type", "reference"])
     references = AnnData(profiles.reshape(-1, n_genes), obs=obs.to_frame(index=False).rename(index=str))
-    case, rows = Case(bulk, references, pd.DataFrame(mu).rename(index=str, columns=str), None), []
+    truth = pd.DataFrame(mu).rename(index=str, columns=str)
+    case, rows = Case("simulation", bulk, references, truth, None, truth["0"] * 0), []
     for model, method in [("robust", "map"), ("published", "map"), ("published", "em"), ("published", "gibbs")]:
         fitted = case.fit(model, method)
         weights = scb.get.reference_weights(fitted)["weight"].to_numpy().reshape(psi.shape)
@@ -109,26 +63,70 @@ def simulation() -> None:
     show("The paper's generative simulation", rows, ["fit"])
 
 
+def scores(case: Case, model: str = "robust") -> dict[str, float]:
+    fitted = case.fit(model)
+    intervals = scb.get.fraction_intervals(fitted)
+    truth = case.truth.stack().loc[list(zip(intervals["sample"], intervals["cell_type"], strict=True))]
+    return {
+        "misassigned": case.misassigned(fitted),
+        "mCCC": scb.get.concordance(fitted, case.truth).loc["mean", "ccc"],
+        "90% cover": truth.reset_index(drop=True).between(intervals["lower"], intervals["upper"]).mean(),
+        "width": (intervals["upper"] - intervals["lower"]).mean(),
+    }
+
+
 def real(cases: dict[str, Case]) -> None:
     """`_donors` cases follow the paper's partial-reference design, and `_from_` cases its cross-data design."""
+    known = [case for case in cases.values() if case.truth is not None]
+    rows = [{"case": case.name, "model": model, **scores(case, model)} for case in known for model in MODELS]
+    show("Real mixtures", rows, ["case", "model"])
+
+
+def made(cases: dict[str, Case]) -> None:
+    rows = [{"kind": kind, "model": m, **scores(case, m)} for kind, case in made_cases(cases) for m in MODELS]
+    show("Cases made from the real data", rows, ["kind", "model"])
+
+
+def left_out(cases: dict[str, Case]) -> None:
+    """Each real case's error under the constants that do best on the other tissues' cases, real and made."""
+    judged = [case for case in complete(cases) if case.name != "pbmc_kang_stimulated"]  # which no peer was run on
+    kinds = [*(("real", case) for case in judged), *(("made", case) for _, case in made_cases(cases))]
+    index = pd.MultiIndex.from_tuples([(kind, case.tissue, case.name) for kind, case in kinds])
+    errors = {}
+    for values in itertools.product(*CONSTANTS.values()):
+        with ExitStack() as stack:
+            for constant, value in zip(CONSTANTS, values, strict=True):
+                stack.enter_context(patch.object(*constant, value))
+            errors[values] = [case.misassigned(case.fit()) for _, case in kinds]
+    table = pd.DataFrame(errors, index)
+
+    def best(rows: pd.DataFrame) -> tuple[float, ...]:
+        return rows.groupby(level=[0, 1]).mean().groupby(level=0).mean().mean().idxmin()
+
+    chosen = {case.name: best(table.drop(case.tissue, level=1)) for case in judged}
+    rows = [
+        {"case": case.name, "misassigned": table.loc[("real", case.tissue, case.name), chosen[case.name]]}
+        for case in judged
+    ]
+    show("With the constants chosen on the other tissues", rows, ["case"], mean_row=True)
+    print("Best on all tissues:", dict(zip((name for _, name in CONSTANTS), best(table), strict=True)))
+
+
+def intervals(cases: dict[str, Case]) -> None:
+    """Each real case's cover, with the least platform error that covers 0.75 in every case of the other tissues."""
     rows = []
-    for name, case in cases.items():
-        for model in MODELS:
-            fitted = case.fit(model)
-            intervals = scb.get.fraction_intervals(fitted)
-            truth = case.truth.stack().loc[list(zip(intervals["sample"], intervals["cell_type"], strict=True))]
-            rows.append(
-                {
-                    "case": name,
-                    "model": model,
-                    "misassigned": case.misassigned(fitted),
-                    "mCCC": scb.get.concordance(fitted, case.truth).loc["mean", "ccc"],
-                    "90% cover": truth.reset_index(drop=True).between(intervals["lower"], intervals["upper"]).mean(),
-                    "width": (intervals["upper"] - intervals["lower"]).mean(),
-                    "score": scb.get.blend_fit(fitted)["score"].median(),
-                }
-            )
-    show("Real mixtures", rows, ["case", "model"], mean_row=True)
+    for error in [0, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35]:
+        with patch.object(uncertainty, "PLATFORM_ERROR", error):
+            rows += [
+                {"error": error, "tissue": case.tissue, "case": case.name, **scores(case)} for case in complete(cases)
+            ]
+    table, chosen = pd.DataFrame(rows), []
+    for tissue, own in table.groupby("tissue"):
+        enough = table[table["tissue"] != tissue].groupby("error")["90% cover"].min() >= 0.75
+        chosen += own[own["error"] == (enough.idxmax() if enough.any() else enough.index[-1])][
+            ["case", "error", "90% cover", "width"]
+        ].to_dict("records")
+    show("Intervals, with the platform error chosen on the other tissues", chosen, ["case"], mean_row=True)
 
 
 def matched(cases: dict[str, Case]) -> None:
@@ -159,7 +157,8 @@ def harder(case: Case, others: list[Case], rng: np.random.Generator) -> Iterator
     for _ in range(3):
         yield "one reference a type", case.with_profiles(case.one_of_each(rng))
     for name in case.truth.columns:
-        yield "a missing type", case.with_profiles(np.flatnonzero(obs["cell_type"] != name))
+        without = case.with_profiles(np.flatnonzero(obs["cell_type"] != name))
+        yield "a missing type", replace(without, truth=without.truth[without.unknown < 0.7])
 
     profiles = case.references.to_df().iloc[case.one_of_each(rng)]
     yield "+ shuffled", case.with_extra(pd.DataFrame(rng.permuted(profiles, axis=1), columns=profiles.columns))
@@ -174,14 +173,10 @@ def harder(case: Case, others: list[Case], rng: np.random.Generator) -> Iterator
 
 
 def variants(cases: dict[str, Case]) -> None:
-    rng, rows = np.random.default_rng(0), []
+    rng, rows, cases = np.random.default_rng(0), [], {case.name: case for case in complete(cases)}
     for name, case in cases.items():
         tissues = {other.split("_")[0]: cases[other] for other in cases if other.split("_")[0] != name.split("_")[0]}
-        made = list(harder(case, list(tissues.values()), rng))
-        if name.startswith("blood"):
-            studies = case.references.obs["reference"].astype(str).str.split("_").str[0]
-            made += [("one study", case.with_profiles(np.flatnonzero(studies == study))) for study in studies.unique()]
-        for kind, variant in made:
+        for kind, variant in harder(case, list(tissues.values()), rng):
             errors = {model: variant.misassigned(variant.fit(model)) for model in MODELS}
             rows.append({"variant": kind, "case": name, **errors})
     errors = pd.DataFrame(rows).groupby(["variant", "case"], sort=False).mean()
@@ -193,41 +188,32 @@ def variants(cases: dict[str, Case]) -> None:
 
 def speed(cases: dict[str, Case]) -> None:
     """Processor time of whole calls, the best of five, on the case that has no truth."""
-
-    def seconds(work: Callable[[], object]) -> float:
-        start = time.process_time()
-        work()
-        return time.process_time() - start
-
     case, rows = cases["brain_sutton_gtex"], []
     few = replace(case, bulk=case.bulk[:1].copy())
-    for model, method, timed in [
+    for model, method, chosen in [
         ("robust", "map", case),
         *(("published", m, case) for m in ["map", "em"]),
         ("published", "gibbs", few),
     ]:
-        best = min(seconds(partial(timed.fit, model, method)) for _ in range(2 if method == "gibbs" else 5))
-        rows.append({"fit": f"{model}, {method}", "ms a sample": 1e3 * best / timed.bulk.n_obs})
+        best = timed(partial(chosen.fit, model, method), best_of=2 if method == "gibbs" else 5).processor
+        rows.append({"fit": f"{model}, {method}", "ms a sample": 1e3 * best / chosen.bulk.n_obs})
     show("Speed", rows, ["fit"])
 
 
 def main() -> None:
-    parts = {"real": real, "matched": matched, "variants": variants}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["simulation", *parts, "speed"])
-    parser.add_argument("--data", type=Path, default=os.environ.get("SCCOMP_BAYES_DATA"))
+    parts = {part.__name__: part for part in [real, made, left_out, intervals, matched, variants, speed]}
+    parser = options(__doc__, data="optional")
+    parser.add_argument("parts", nargs="*", default=["simulation", *parts])
     args = parser.parse_args()
     if args.data is None and args.parts != ["simulation"]:
         parser.error("all parts but the simulation need --data or SCCOMP_BAYES_DATA")
-    warnings.simplefilter("ignore", scb.DataWarning)
+    quiet()
     cases = read_cases(args.data) if args.data else {}
     for part in args.parts:
         if part == "simulation":
             simulation()
-        elif part == "speed":
-            speed(cases)
         else:
-            parts[part]({name: case for name, case in cases.items() if case.truth is not None})
+            parts[part](cases)
 
 
 if __name__ == "__main__":

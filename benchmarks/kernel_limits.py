@@ -9,7 +9,7 @@ from synthetic import composition
 from threadpoolctl import threadpool_limits
 
 from sccomp_bayes._compute.vecmath import exp, log
-from sccomp_bayes._deconvolution.kernels.newton import minimise
+from sccomp_bayes._deconvolution.solver.newton import minimise, relative_errors
 from sccomp_bayes._regression.models.priors import RobustPriors
 from sccomp_bayes._regression.problem import Problem
 from sccomp_bayes._regression.robust import RobustChain, count_factors
@@ -51,9 +51,9 @@ def main() -> None:
         print(f"a sweep of the default regression: {sweep:.0f} ns a count, against {floor:.0f} for its bare operations")
 
         profiles = rng.dirichlet(np.ones(5000), 32).astype(np.float32)
-        weights, fitted = np.full(32, 1 / 32), np.empty(5000)
-        genes = np.array([weights @ profiles, np.full(5000, 1e-5), np.full(5000, 1 / 5000)])
-        step = nanoseconds(lambda: minimise(profiles, genes, True, 1e-6, weights, fitted), profiles.size, 50)
+        weights = np.full(32, 1 / 32)
+        loss = relative_errors(weights @ profiles, 1e-5, np.full(5000, 1 / 5000))
+        step = nanoseconds(lambda: minimise(profiles, loss, 1e-6, weights), profiles.size, 50)
         # The Hessian is in single precision, at twice the pace; then four passes over the profiles, and the loss twice.
         floor = (33 / 4 + 4) * multiply_add + 4 * one_log / 32
         print(f"a Newton step of the deconvolution: {step:.2f} ns a gene and profile, against {floor:.2f}")

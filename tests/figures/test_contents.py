@@ -285,3 +285,37 @@ def test_an_effect_that_no_draw_includes_keeps_its_row_and_shifts_no_colour(cell
 def test_no_two_bands_share_a_colour(awkward, n_types):
     bands = scb.pl.composition(awkward[n_types]).collections
     assert len({to_hex(band.get_facecolor()[0]) for band in bands}) == len(bands) == min(n_types, 37)
+
+
+def test_unknown_cells_and_poor_fits_are_drawn():
+    cells, bulk = scb.datasets.simulated_cells(), scb.datasets.simulated_bulk()
+    references = scb.tl.reference_profiles(cells, "cell_type", "patient")
+    bulk.X[:3, 300:] *= 40
+    with pytest.warns(scb.DataWarning):
+        scb.tl.blend(bulk, references)
+    fit = scb.get.blend_fit(bulk)
+    assert fit["poor_fit"].tolist() == [True] * 3 + [False] * 37
+    ax = scb.pl.blend_fit(bulk)
+    np.testing.assert_allclose(marks(ax, "samples").get_offsets()[:, 1], fit["score"])
+    np.testing.assert_allclose(spans(marks(ax, "unknown"), 1).sum(axis=1), fit["unexplained"])
+    bars = scb.pl.fractions(bulk)
+    assert bars.get_legend().get_texts()[-1].get_text() == "unknown"
+    assert len(marks(bars, "poor").get_offsets()) == 3
+    panel = scb.pl.fractions(bulk, against="disease", cell_types="B")
+    np.testing.assert_allclose(marks(panel, "poor").get_offsets()[:, 1], 100 * scb.get.fractions(bulk)["B"][:3])
+
+
+def test_two_groups_get_a_difference_and_ticks_that_enclose_the_data(bulk):
+    ax, shares = scb.pl.fractions(bulk, against="disease", cell_types="B"), 100 * scb.get.fractions(bulk)["B"]
+    control, fibrosis = (values for _, values in shares.groupby(bulk.obs["disease"], observed=True))
+    difference, p_value = ax.get_title().replace("−", "-").removeprefix("B\nΔ = ").split(", p = ")
+    assert float(difference) == pytest.approx(fibrosis.median() - control.median(), abs=0.005)
+    assert float(p_value) == pytest.approx(stats.mannwhitneyu(control, fibrosis).pvalue, abs=0.02)
+    assert ax.get_yticks()[-1] >= shares.max()
+
+
+def test_concordance_by_type_draws_the_intervals(bulk):
+    panel = scb.pl.concordance(bulk, bulk.obsm["true_fractions"], panel="types").axes[0]
+    intervals = scb.get.fraction_intervals(bulk).query("cell_type == @panel.get_title().split('\\n')[0]")
+    ends = np.array(marks(panel, "intervals").get_segments())[:, :, 1]
+    np.testing.assert_allclose(ends, 100 * intervals[["lower", "upper"]])

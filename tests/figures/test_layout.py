@@ -67,6 +67,8 @@ DECONVOLUTION = {
     "against": lambda data, truth: scb.pl.fractions(data, against="stage", cell_types=truth.columns[:6]),
     "weights": lambda data, truth: scb.pl.reference_weights(data, ["stage", "score"], cell_types=truth.columns[:8]),
     "concordance": lambda data, truth: scb.pl.concordance(data, truth),
+    "concordance by type": lambda data, truth: scb.pl.concordance(data, truth.iloc[:, :6], panel="types"),
+    "fit": lambda data, truth: scb.pl.blend_fit(data, "stage"),
 }
 
 
@@ -84,7 +86,7 @@ def test_regression_figures_are_legible(awkward, figure, n_types, monkeypatch):
 def test_deconvolution_figures_are_legible(awkward_bulk, figure, n_types, monkeypatch):
     found, texts = faults(DECONVOLUTION[figure](*awkward_bulk[n_types]).figure, monkeypatch)
     assert found == []
-    assert any(NAME in text for text in texts)
+    assert figure == "fit" or any(NAME in text for text in texts)
 
 
 def test_the_check_sees_overlaps_and_cuts(monkeypatch):

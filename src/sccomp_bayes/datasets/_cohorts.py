@@ -1,15 +1,14 @@
 """The three cohorts of Guo et al., from the authors' repository at a fixed commit."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-import pooch
 from anndata import AnnData
 
 from .._messages import warn
 from ..io._abundance import read_abundance
+from ._download import fetch
 
 _ADDRESS = (
     "https://raw.githubusercontent.com/yg2485/Bayesian-DM-Regression/f1a7cd7cd5e674193f99bcfc6af1dfb1f690fac3/data"
@@ -124,20 +123,4 @@ def _load(name: str) -> AnnData:
 
 
 def _fetch(name: str, file: str, sha256: str) -> Path:
-    if folder := os.environ.get("SCCOMP_BAYES_DATA"):
-        path = Path(folder).expanduser() / "composition" / name / file
-        if not path.is_file():
-            raise FileNotFoundError(f"SCCOMP_BAYES_DATA is set, but there is no {path}. Unset it to download the file.")
-        if pooch.file_hash(path) != sha256:
-            raise ValueError(
-                f"{path} is not the authors' file: its hash differs. Replace it, or unset SCCOMP_BAYES_DATA."
-            )
-        return path
-    url = f"{_ADDRESS}/{_COHORTS[name].remote_folder}/{file}"
-    try:
-        return Path(pooch.retrieve(url, f"sha256:{sha256}", f"{name}_{file}", pooch.os_cache("sccomp-bayes")))
-    except OSError as error:
-        raise OSError(
-            f"Could not download {url}. Without a network, put it at composition/{name}/{file} in a folder, and name "
-            "that folder in the environment variable SCCOMP_BAYES_DATA."
-        ) from error
+    return fetch(f"{_ADDRESS}/{_COHORTS[name].remote_folder}/{file}", sha256, f"composition/{name}/{file}")

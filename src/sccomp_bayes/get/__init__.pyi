@@ -2,11 +2,12 @@ from ._abundance import abundance
 from ._checks import outliers, predictive_check
 from ._concordance import concordance
 from ._effects import contrast, effects, node_effects
-from ._expression import cell_type_expression
+from ._expression import cell_type_expression, differential_expression
 from ._fractions import blend_fit, fractions, reference_weights
 from ._intervals import fraction_intervals
 from ._posterior import posterior
 from ._predict import predict
+from ._reference_accuracy import reference_accuracy
 from ._tree import cell_type_tree
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "cell_type_tree",
     "concordance",
     "contrast",
+    "differential_expression",
     "effects",
     "fraction_intervals",
     "fractions",
@@ -24,5 +26,6 @@ __all__ = [
     "posterior",
     "predict",
     "predictive_check",
+    "reference_accuracy",
     "reference_weights",
 ]

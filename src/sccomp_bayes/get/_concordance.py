@@ -9,7 +9,7 @@ from .._labels import text_index
 from .._messages import listing, warn
 from .._slots.container import Data
 from .._slots.read.counts import check_unique
-from ._fractions import KEY, fractions
+from ._fractions import KEY, fractions, has_unknown_share
 
 
 def concordance(
@@ -23,7 +23,7 @@ def concordance(
         Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
     truth
         Measured fractions from 0 to 1, samples × cell types, matched by name. Missing values are left out, and nothing
-        is renormalised.
+        is renormalised. With a column `unknown`, shares of the whole sample are compared.
     kind
         Whether `truth` holds fractions of cells or of RNA.
     mod
@@ -53,7 +53,21 @@ def concordance(
     >>> bool(scb.get.concordance(bulk, bulk.obsm["true_fractions"]).loc["mean", "ccc"] > 0.9)
     True
     """
-    found, truth = paired(fractions(data, kind=kind, mod=mod, key=key), truth)
+    return agreement(*paired(comparable_fractions(data, truth, kind, mod, key), truth))
+
+
+def comparable_fractions(
+    data: Data, truth: pd.DataFrame, kind: Literal["cell", "rna"], mod: str | None, key: str
+) -> pd.DataFrame:
+    """The estimates: shares of the whole sample if `truth` has unknown cells and the fit measured them."""
+    known = fractions(data, kind=kind, mod=mod, key=key)
+    if "unknown" in getattr(truth, "columns", ()) and has_unknown_share(data, mod, key):
+        return fractions(data, kind=kind, include_unknown=True, mod=mod, key=key)
+    return known
+
+
+def agreement(found: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
+    """The table of `concordance`, for two tables with the same labels."""
     found = found.where(truth.notna())
     covariance = ((found - found.mean()) * (truth - truth.mean())).mean()
     spreads = [table.var(ddof=0).where(table.nunique() > 1, 0.0) for table in (found, truth)]

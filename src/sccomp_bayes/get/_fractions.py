@@ -7,11 +7,16 @@ import pandas as pd
 
 from .._labels import text_index
 from .._slots.container import Data, resolve
-from .._slots.store.deconvolution import KEY, read_blend
+from .._slots.store.deconvolution import KEY, Blend, read_blend
 
 
 def fractions(
-    data: Data, *, kind: Literal["cell", "rna"] = "cell", mod: str | None = None, key: str = KEY
+    data: Data,
+    *,
+    kind: Literal["cell", "rna"] = "cell",
+    include_unknown: bool = False,
+    mod: str | None = None,
+    key: str = KEY,
 ) -> pd.DataFrame:
     """The estimated fractions of each sample.
 
@@ -21,6 +26,9 @@ def fractions(
         Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
     kind
         `"cell"` for fractions of cells; `"rna"` for fractions of RNA, which come before the cell-size step.
+    include_unknown
+        Give shares of the whole sample, with a last column `unknown` for the cells that have no reference. Those are
+        taken to hold as much RNA as the sample's average known cell, unless `cell_sizes` had `"unknown"`.
     mod
         The modality of a MuData to read.
     key
@@ -28,7 +36,7 @@ def fractions(
 
     Returns
     -------
-    Samples × cell types. A row sums to 1 over the types in the references, whatever else the sample holds.
+    Samples × cell types. A row sums to 1: by default over the types in the references, whatever else the sample holds.
     `attrs["kind"]` says what they are fractions of: `"rna"` also if no cell sizes were known.
 
     Examples
@@ -41,8 +49,35 @@ def fractions(
     """
     blend = read_blend(resolve(data, mod), key)
     table = pd.DataFrame(blend.fractions(kind), blend.samples, blend.cell_types)
+    if include_unknown:
+        unknown = _unknown_share(blend, kind)
+        table = table.mul(1 - unknown, axis=0)
+        table["unknown"] = unknown
     table.attrs["kind"] = "rna" if blend.params["cell_size_source"] == "none" else kind
     return table
+
+
+def has_unknown_share(data: Data, mod: str | None, key: str) -> bool:
+    """Whether `include_unknown=True` can be answered."""
+    blend = read_blend(resolve(data, mod), key)
+    return blend.params.get("measures_unknown", False) and "unknown" not in blend.cell_types
+
+
+def _unknown_share(blend: Blend, kind: str) -> np.ndarray:
+    if "measures_unknown" not in blend.params:
+        raise ValueError("Release 0.1.0 made this deconvolution, and gave no unknown share. Run `scb.tl.blend` again.")
+    if not blend.params["measures_unknown"]:
+        raise ValueError(
+            "The unknown share cannot be measured on these genes: too few are expressed by all cell types. Use "
+            "samples and references with all their genes, not a panel or a signature."
+        )
+    if "unknown" in blend.cell_types:
+        raise ValueError("The references have a cell type called 'unknown'. Give it another name with `rename=`.")
+    rna, size = blend.fits.unexplained, blend.params["unknown_size"]
+    if kind == "rna" or size is None:
+        return rna
+    cells = rna / size
+    return cells / (cells + (1 - rna) / (blend.cell_fractions @ blend.params["cell_sizes"]))
 
 
 def reference_weights(data: Data, *, mod: str | None = None, key: str = KEY) -> pd.DataFrame:
@@ -107,10 +142,11 @@ def blend_fit(data: Data, *, mod: str | None = None, key: str = KEY) -> pd.DataF
         The squared correlation between the logs of the sample and of its fit, over all genes in use: 1 for an exact
         mixture, and near 0 for shuffled genes.
     `unexplained`
-        The share of reads that look foreign: the excess of genes over four times their fit, less the shortfall of
-        genes under a quarter of it. It understates a missing cell type, which shares most genes with the others.
+        The estimated share of the RNA that comes from cells with no reference. It is 0 unless there are clear signs of
+        them, so small shares and types that resemble a known one are missed. NaN on a panel of markers.
     `poor_fit`
-        Whether `score` is below 0.3 or `unexplained` above 0.1.
+        Whether `score` is below 0.05, as when genes are mixed up, or `unexplained` above 0.2. Another platform lowers
+        the score, but not so far.
     `unexplained_genes`
         Up to ten genes over four times their fit, the furthest first. They often name what is missing.
     `effective_cells`
@@ -133,7 +169,7 @@ def blend_fit(data: Data, *, mod: str | None = None, key: str = KEY) -> pd.DataF
     fits = blend.fits
     columns = {
         "score": fits.score,
-        "unexplained": fits.unexplained,
+        "unexplained": np.where(blend.params.get("measures_unknown", True), fits.unexplained, np.nan),
         "poor_fit": fits.poor,
         "unexplained_genes": [tuple(blend.genes[row[row >= 0]]) for row in fits.unexplained_genes.astype(np.int64)],
         "effective_cells": fits.effective_cells,

@@ -23,10 +23,10 @@ def fraction_intervals(
 ) -> pd.DataFrame:
     """An interval for each fraction.
 
-    It covers counting noise, the scatter of genes around the fit, the differences between a type's references, and
-    for cell fractions the variation of cell size between samples. It leaves out what all references get wrong alike:
-    a missing cell type, another platform's bias towards one type, wrong cell sizes. These are not the Gibbs sampler's
-    credible intervals, which are far too narrow.
+    It covers counting noise, the scatter of genes around the fit, the differences between a type's references, the
+    bias of another platform, the distortion by unknown cells that were noticed, and for cell fractions the variation of
+    cell size between samples. It leaves out wrong cell sizes. These are not the Gibbs sampler's credible intervals,
+    which are far too narrow.
 
     Parameters
     ----------

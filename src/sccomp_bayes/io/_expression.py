@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._genes import Genes
 from .._labels import text_index
 from .._limits import check_limit
 from .._messages import listing, warn
@@ -180,11 +181,9 @@ def _read_expression(
         refuse_entries(values, array < 0, f"{sheet.name} has a negative value", linear)
     if dates := [gene for gene in values.index if _DATE.fullmatch(gene)]:
         warn(f"The genes {listing(dates)} look like names that a spreadsheet turned into dates.")
-    if (repeats := values.index.duplicated()).any():
-        genes = values.index[repeats].unique()
-        warn(f"{repeats.sum():,} rows of {sheet.name} repeat a gene, and were added to its first: {listing(genes)}.")
-        notes = notes[~repeats]
-        summed = array[~repeats]
-        np.add.at(summed, notes.index.get_indexer(values.index[repeats]), array[repeats])
-        values = pd.DataFrame(summed, notes.index, values.columns, copy=False)
+    if not values.index.is_unique:
+        genes = Genes.of(values.index.to_numpy(object), f"rows of {sheet.name}")
+        summed = genes.selection(genes.ids)
+        notes = notes.iloc[summed.first]
+        values = pd.DataFrame(summed(array.T).T, notes.index, values.columns, copy=False)
     return values, notes

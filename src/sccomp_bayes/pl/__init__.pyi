@@ -1,3 +1,4 @@
+from ._blend_fit import blend_fit
 from ._cladogram import cladogram
 from ._composition import composition
 from ._concordance import concordance
@@ -10,6 +11,7 @@ from ._proportions import proportions
 from ._reference_weights import reference_weights
 
 __all__ = [
+    "blend_fit",
     "cladogram",
     "coef_heatmap",
     "composition",

@@ -16,10 +16,13 @@ def association(table: pd.DataFrame, phenotype: pd.Series, groups: pd.Categorica
     if phenotype.nunique() < 2 or len(phenotype) < 3:
         raise ValueError(f"`against` needs three samples and two different values of {phenotype.name!r}.")
     x = phenotype.to_numpy(float) if groups is None else groups.codes
-    is_ordered = phenotype.dtype.kind != "O" or getattr(phenotype.dtype, "ordered", False) or x.max() == 1
+    is_ordered = phenotype.dtype.kind != "O" or getattr(phenotype.dtype, "ordered", False)
+    is_pair = len(np.unique(x)) == 2
     symbol, name, test = (
         ("ρ", "Spearman's correlation", spearman) if is_ordered else ("H", "Kruskal–Wallis statistic", kruskal_wallis)
     )
+    if is_pair:  # permuting Spearman's correlation with two groups is Mann and Whitney's test
+        symbol, name, test = "Δ", "second group's median less the first's, with the Mann–Whitney test", _two_groups
     results = []
     for values in table.to_numpy().T:
         if np.ptp(values) == 0:
@@ -40,6 +43,10 @@ def spearman(x: np.ndarray, values: np.ndarray) -> tuple[float, float]:
         return rho, special.betainc(len(x) / 2 - 1, 0.5, 1 - rho**2)
     null = right[_orders(len(x))] @ left
     return rho, min(1.0, 2 * np.mean(null >= rho - 1e-9), 2 * np.mean(null <= rho + 1e-9))
+
+
+def _two_groups(x: np.ndarray, values: np.ndarray) -> tuple[float, float]:
+    return np.median(values[x == x.max()]) - np.median(values[x < x.max()]), spearman(x, values)[1]
 
 
 def kruskal_wallis(codes: np.ndarray, values: np.ndarray) -> tuple[float, float]:

@@ -36,6 +36,12 @@ def stars(ax: Axes, x: Any, y: Any, transform: Transform) -> None:
     marks.set(gid="selected", in_layout=False)
 
 
+def crosses(ax: Axes, x: Any, y: Any) -> None:
+    """The mark of a sample that was fitted poorly."""
+    if len(x):
+        ax.scatter(x, y, s=12, marker="x", c="black", linewidths=0.7, zorder=5, gid="poor", clip_on=False)
+
+
 def rectangles(at: np.ndarray, breadth: float, start: Any, end: Any) -> np.ndarray:
     """Rectangles × corners × (position, value)."""
     start, end = np.broadcast_arrays(start, end)

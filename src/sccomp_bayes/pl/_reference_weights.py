@@ -45,7 +45,8 @@ def reference_weights(
     cell_types
         The cell types that get a panel; by default, the 20 most abundant.
     n_references
-        The most references that a panel names: those with the highest mean weight. A last column sums the others.
+        The most references that are named: those with the highest mean weight in any panel.
+        A last column sums the others.
     palette
         Colours by group, in place of scanpy's.
     key
@@ -74,26 +75,28 @@ def reference_weights(
     columns = [groupby] if isinstance(groupby, str) else [] if groupby is None else list(groupby)
     strips = [_strip(*bulk_annotation(data, column, mod=mod, key=key), palette) for column in columns]
     order = np.lexsort([np.arange(len(shares)), *(ranks for ranks, _, _ in reversed(strips))])
-    maps = [
-        _heaviest(weights[order, k][:, available[0, k]], references[available[0, k]], n_references)
-        for k in shares.columns.get_indexer(names)
-    ]
+    chosen = shares.columns.get_indexer(names)
+    maps, labels, absent = _heaviest(weights[order][:, chosen], available[0, chosen], references, n_references)
 
     is_named = len(shares) <= _MOST_NAMED
-    breadth = max(1.1, _PITCH * max(len(labels) for _, labels in maps))
+    breadth = max(1.1, _PITCH * len(labels))
     size = (breadth, max(0.5, LINE * len(shares)) if is_named else 1.5) if len(names) > 1 else (max(breadth, 2), 2.6)
     sheet = Sheet([size] * len(names), balanced(len(names), PAGE / (breadth + 0.2)), ax)
-    for number, (panel, name, (values, labels)) in enumerate(zip(sheet.panels, names, maps, strict=True)):
+    for number, (panel, name, values) in enumerate(zip(sheet.panels, names, maps, strict=True)):
         image = _image(panel, values, cmap=colormaps["Blues"].with_extremes(bad=PALE), vmin=0, vmax=1)
-        label_columns(panel.xaxis, labels, inches(panel)[0] / len(labels))
+        for column in np.flatnonzero(absent[number]):
+            panel.axvspan(column - 0.5, column + 0.5, fc="white", ec=PALE, hatch="////", lw=0, gid="absent")
+        # Every panel has the same columns, so those of the last row name them for all.
+        is_last = number + sheet.n_columns >= len(names)
+        label_columns(panel.xaxis, labels if is_last else [], 0 if strips else inches(panel)[0] / len(labels))
         panel.set_yticks([])
         title(panel, name)
         if number % sheet.n_columns == 0:
-            for position, (column, (_, colors, _)) in enumerate(zip(columns, strips, strict=True)):
+            for position, (heading, (_, colors, _)) in enumerate(zip(columns, strips, strict=True)):
                 side = margin_panel(panel, (position - len(strips)) * _STRIP - 0.02, _STRIP - 0.03)
                 _image(side, colors[order, None])
-                if number + sheet.n_columns >= len(names):
-                    label_columns(side.xaxis, [column], 0)
+                if is_last:
+                    label_columns(side.xaxis, [heading], 0)
             if is_named:
                 label_rows(panel.yaxis, list(shares.index[order]))
                 panel.tick_params(axis="y", pad=3 + 72 * _STRIP * len(strips))
@@ -103,20 +106,29 @@ def reference_weights(
     if strips:
         legend(sheet.corner, [entry for _, _, entries in strips for entry in entries], right=0.75, rows=30)
     caption = "A row is a sample, and sums to 1."
-    if any(np.isnan(values).any() for values, _ in maps):
+    if any(np.isnan(values).any() for values in maps):
         caption += " Grey: the sample has none of the cell type."
+    if absent.any():
+        caption += " Hatched: the reference lacks the cell type."
     if cell_types is None and len(names) < shares.shape[1]:
         caption += f" These are the {len(names)} most abundant of {shares.shape[1]} cell types."
     return sheet.finish(caption, single=isinstance(cell_types, str))
 
 
-def _heaviest(weights: np.ndarray, references: np.ndarray, most: int) -> tuple[np.ndarray, list[str]]:
-    """The columns to draw, in the references' own order, and their names."""
-    if len(references) <= most + 1:
-        return weights, list(references)
-    kept = np.sort(np.argsort(-np.nansum(weights, axis=0), kind="stable")[:most])
-    others = np.delete(weights, kept, axis=1)
-    return np.column_stack([weights[:, kept], others.sum(axis=1)]), [*references[kept], f"{others.shape[1]} others"]
+def _heaviest(
+    weights: np.ndarray, available: np.ndarray, references: np.ndarray, most: int
+) -> tuple[np.ndarray, list[str], np.ndarray]:
+    """Types × samples × the columns to draw, in the references' own order; their names; and which a type lacks."""
+    weights, kept = weights.transpose(1, 0, 2), np.flatnonzero(available.any(axis=0))
+    if len(kept) <= most + 1:
+        return weights[..., kept], list(references[kept]), ~available[:, kept]
+    n_others, kept = (
+        len(kept) - most,
+        np.sort(np.argsort(-np.nansum(weights, axis=1).max(axis=0), kind="stable")[:most]),
+    )
+    maps = np.dstack([weights[..., kept], np.delete(weights, kept, axis=2).sum(axis=2)])
+    present = np.column_stack([available[:, kept], np.delete(available, kept, axis=1).any(axis=1)])
+    return maps, [*references[kept], f"{n_others} others"], ~present
 
 
 def _strip(

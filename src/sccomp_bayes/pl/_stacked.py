@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 from ._choices import Names, as_groups, is_continuous, most_abundant
 from ._colors import MOST_COLORS, PALE, Palette, type_colors
 from ._layout import Sheet, inches, legend, legend_below_if_wide
+from ._marks import crosses
 from ._text import LINE, PLAIN, counted, label_columns, width, wrap
 
 _MOST_NAMED = 48
@@ -45,6 +46,7 @@ def stacked_bars(
     meaning: str,
     ax: Axes | None,
     caption: str = "",
+    crossed: np.ndarray | None = None,
 ) -> Axes:
     """Draw `shares`, samples × cell types, grouped or sorted `by` a covariate."""
     shown = most_abundant(shares, cell_types, MOST_COLORS)
@@ -73,6 +75,8 @@ def stacked_bars(
     ax.spines["bottom"].set_visible(False)
 
     middles, xlabel = bars.left + bars.pitch / 2, counted(len(shares), "sample")
+    if crossed is not None:
+        crosses(ax, middles[crossed[bars.order]], np.full(crossed.sum(), 4.0))
     if by is not None and groups is None:
         ticks = np.unique(np.linspace(0, np.isfinite(ranks).sum() - 1, 5).round().astype(int))
         ax.set_xticks(middles[ticks], [f"{value:.4g}" for value in ranks[bars.order][ticks]], **PLAIN)

@@ -8,20 +8,20 @@ import pandas as pd
 
 from .._arguments import check_count, check_option, seed_sequence
 from .._compute.tasks import Workers
-from .._deconvolution import sizes as size_step
 from .._deconvolution.estimate import Model
-from .._deconvolution.notices import report_fit, report_references
-from .._deconvolution.published import Published
-from .._deconvolution.robust import Robust
-from .._deconvolution.run import fit_samples
-from .._deconvolution.samples import sample_batches
-from .._labels import as_text
+from .._deconvolution.fit import batch_size, fit_samples
+from .._deconvolution.inputs import sizes as size_step
+from .._deconvolution.inputs.cell_types import refuse_split_types
+from .._deconvolution.inputs.samples import sample_batches
+from .._deconvolution.published.model import Published
+from .._deconvolution.results.fits import Evidence
+from .._deconvolution.results.notices import report_fit, report_references
+from .._deconvolution.robust.model import Robust
 from .._slots.container import Data, resolve
 from .._slots.read.bulk import match_bulk
-from .._slots.read.references import ReferenceInput, read_references
+from .._slots.read.references import ReferenceInput, by_label, read_references
+from .._slots.store.abundance import check_markable, mark_blend
 from .._slots.store.deconvolution import KEY, check_blend_writable, write_blend
-
-_VALUES_A_BATCH = 10_000_000  # samples × profiles × genes: some tens of milliseconds
 
 
 def blend(
@@ -31,6 +31,7 @@ def blend(
     model: Literal["robust", "published"] = "robust",
     method: Literal["map", "em", "gibbs"] = "map",
     cell_sizes: Mapping[str, float] | pd.Series | None = None,
+    rename: Mapping[str, str] | None = None,
     layer: str | None = None,
     use_raw: bool = False,
     gene_key: str | None = None,
@@ -64,8 +65,14 @@ def blend(
         For the published model: `"map"` finds the posterior mode under flat priors by Newton steps; `"em"` is the
         paper's EM algorithm; `"gibbs"` is its sampler, which needs counts and gives posterior means.
     cell_sizes
-        RNA per cell of each type, in any unit. By default they come from the references' cells, with each reference's
-        depth taken out. Without any, the cell fractions are RNA fractions, and a warning says so.
+        RNA per whole cell of each type, in any unit. By default they come from the references' cells, with each
+        reference's depth taken out. If only some types are given, they must be in the unit of the references' sizes,
+        which stand in for the rest. `"unknown"` may give the size of the cells that have no reference. Without any
+        sizes, the cell fractions are RNA fractions, and a warning says so.
+    rename
+        New names for the references' cell types, such as `{"B cells": "B", "CD4 T": "T", "CD8 T": "T"}`, to join
+        studies or merge subtypes. Without it, types that no reference has both of, and that seem to be the same or
+        nested, are refused. `{}` keeps them apart.
     layer
         The layer that holds the samples' expression, in place of `X`.
     use_raw
@@ -103,6 +110,8 @@ def blend(
         Each profile's share of a sample's RNA; the sample's fit and standard errors.
     `uns["blend"]`
         The labels of those columns, the genes in use, and the parameters.
+    `obsm["blend_markers"]`, `uns["blend_markers"]` and their neighbours
+        The markers' residuals and profiles, by which a regression tells expression from abundance.
     `uns["abundance"]`
         Marks the object's samples × cell types table: the result under the default key if there is one, else this one.
 
@@ -118,29 +127,38 @@ def blend(
     target, workers = resolve(data, mod), Workers(n_jobs, executor)
     _check_options(model, method, priors, n_draws, n_warmup)
     check_blend_writable(data, mod, key_added, copy)
+    check_markable(data, mod, key_added, copy)
     seed = int(np.random.default_rng(seed_sequence(rng)).integers(2**63))
-    given = read_references(references, gene_key)
+    given = read_references(references, gene_key, rename)
     bulk = match_bulk(target, given, layer, use_raw, gene_key)
     library = bulk.library
-    sizes = size_step.cell_sizes(library, _by_label(cell_sizes, "cell_sizes"))
+    if rename is None:
+        refuse_split_types(library, given.studies)
+    sizes = size_step.cell_sizes(library, by_label(cell_sizes, "cell_sizes"))
 
     params: dict[str, Any] = {"model": model, "method": method, "layer": layer, "use_raw": bool(use_raw)}
-    params |= {"gene_key": gene_key, "references": given.fingerprint()}
+    params |= {"gene_key": gene_key, "rename": given.rename, "references": given.fingerprint()}
     fitter: Model
     if model == "robust":
         fitter = Robust(library)
     else:
-        fitter = Published(library, method, _by_label(priors, "priors"), int(n_draws), int(n_warmup))
+        fitter = Published(library, method, by_label(priors, "priors"), int(n_draws), int(n_warmup))
         params["priors"] = {"alpha": fitter.priors.alpha.tolist(), "beta": fitter.priors.beta}
     if method == "gibbs":
         params |= {"n_draws": int(n_draws), "n_warmup": int(n_warmup), "seed": seed}
+    params["measures_unknown"] = fitter.survey.unknown_cells.measurable
 
-    size = int(np.clip(_VALUES_A_BATCH // library.profiles.size, 1, 16)) if method == "map" else 1
+    size = batch_size(fitter) if method == "map" else 1
     batches = sample_batches(bulk.matrix, bulk.samples, bulk.select, size, need_counts=method == "gibbs")
-    fits, confused = fit_samples(fitter, sizes, batches, len(bulk.samples), seed, workers)
+    outcome = fit_samples(fitter, sizes, batches, len(bulk.samples), seed, workers)
     report_references(library)
-    report_fit(fits, confused, bulk.samples, library.cell_types)
-    return write_blend(data, mod, key_added, library, sizes, fits.take(bulk.rows), params, copy)
+    report_fit(outcome.fits, outcome.confused, bulk.samples, library.cell_types)
+    markers, remains = fitter.survey.markers, outcome.remains.take(bulk.rows)
+    means = markers.means.take(markers.genes, axis=1)
+    evidence = Evidence(list(library.cell_types), means, markers.importance, sizes.values, remains)
+    changed = write_blend(data, mod, key_added, library, sizes, outcome.fits.take(bulk.rows), evidence, params, copy)
+    mark_blend(resolve(data if changed is None else changed, mod), key_added)
+    return changed
 
 
 def _check_options(model: str, method: str, priors: object, n_draws: int, n_warmup: int) -> None:
@@ -152,15 +170,3 @@ def _check_options(model: str, method: str, priors: object, n_draws: int, n_warm
         raise ValueError("`priors` need `model='published'` with `method='em'` or `method='gibbs'`.")
     check_count("n_draws", n_draws, 1)
     check_count("n_warmup", n_warmup, 0)
-
-
-def _by_label(mapping: Any, name: str) -> dict[str, Any] | None:
-    """A mapping or Series with its keys as text, as all labels are."""
-    if mapping is None:
-        return None
-    if not isinstance(mapping, Mapping | pd.Series):
-        raise TypeError(f"`{name}` must be a mapping or a Series, not a {type(mapping).__name__}.")
-    return {
-        as_text(key): _by_label(value, name) if isinstance(value, Mapping | pd.Series) else value
-        for key, value in mapping.items()
-    }

@@ -17,6 +17,7 @@ from .._slots.store.abundance import read_abundance
 from .._slots.store.regression import MADE_BY, write_fit
 from .._slots.store.tree import read_tree
 from .._tree.tree import Tree, tree_over
+from ._deconvolved import guarded
 
 
 def dm_regression(
@@ -130,7 +131,7 @@ def dm_regression(
         "colors": abundance.colors,
     }
     fit = analyse(
-        study,
+        guarded(study, abundance),
         fitted_tree,
         priors=resolved,
         n_chains=n_chains,

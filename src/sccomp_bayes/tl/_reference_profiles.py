@@ -5,13 +5,14 @@ import pandas as pd
 from anndata import AnnData
 
 from .._arguments import check_count
-from .._deconvolution.pooling import pool_cells
+from .._deconvolution.inputs.pooling import pool_cells
 from .._labels import encode, text_index
 from .._limits import check_limit
 from .._messages import listing, warn
 from .._slots.container import Data, resolve
 from .._slots.read.expression import read_expression
 from .._slots.read.obs import column_for
+from .._slots.read.references import TOTALS
 from .._slots.store.tables import annotation_table
 
 
@@ -55,6 +56,8 @@ def reference_profiles(
         What the profile is of.
     `obs["n_cells"]`, `obs["cell_size"]`
         The cells in it, and their mean total count.
+    `obsm["total_counts"]`
+        The profile's counts over all genes, which keeps the cell sizes right if genes are dropped later.
 
     Examples
     --------
@@ -105,4 +108,4 @@ def reference_profiles(
         },
         index=text_index(type_labels[types] + "|" + reference_labels[references]),
     )
-    return AnnData(sums, obs=obs, var=annotation_table(expression.var))
+    return AnnData(sums, obs=obs, var=annotation_table(expression.var), obsm={TOTALS: sums.sum(axis=1)[:, None]})

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._deconvolution.genes import Genes, Selection
-from ..._deconvolution.library import GeneMismatchError, Library, build_library
+from ..._deconvolution.inputs.library import GeneMismatchError, Library, build_library
+from ..._genes import Genes, Selection
 from ..._labels import text_index
 from ..._limits import check_limit
 from ..._messages import listing

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -10,25 +10,27 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._deconvolution.blocks import dense_rows
-from ..._deconvolution.library import Study
-from ..._labels import encode, text_index
+from ..._deconvolution.inputs.blocks import dense_rows
+from ..._deconvolution.inputs.library import Study
+from ..._labels import as_text, encode, text_index
 from ..._limits import check_limit
 from ..._messages import listing
 from .expression import gene_names, read_expression
 from .obs import in_memory
 
 ReferenceInput: TypeAlias = AnnData | Sequence[AnnData]
+TOTALS = "total_counts"
 _MAKE = "Make references with `scb.tl.reference_profiles` or `scb.io.read_references`."
 
 
 @dataclass(frozen=True)
 class References:
-    """The user's references as plain arrays, their cell types in order, and each one's `var`."""
+    """The user's references as plain arrays, their cell types in order, each one's `var`, and the renaming."""
 
     studies: list[Study]
     cell_types: pd.Index
     gene_tables: list[pd.DataFrame]
+    rename: dict[str, str]
 
     def fingerprint(self) -> str:
         """The same for the same labels and values, however they are stored."""
@@ -41,7 +43,7 @@ class References:
         return digest.hexdigest()
 
 
-def read_references(references: ReferenceInput, gene_key: str | None) -> References:
+def read_references(references: ReferenceInput, gene_key: str | None, rename: Any = None) -> References:
     """Read one AnnData of profiles, or several. References whose profiles an earlier one has are numbered."""
     tables: list[Any] = list(references) if isinstance(references, list | tuple) else [references]
     if not tables or not all(isinstance(table, AnnData) for table in tables):
@@ -50,19 +52,44 @@ def read_references(references: ReferenceInput, gene_key: str | None) -> Referen
     n_profiles = sum(table.n_obs for table in tables)
     check_limit("reference profiles", n_profiles, "Pool single cells with `scb.tl.reference_profiles`.")
 
+    rename = {old: as_text(new) for old, new in (by_label(rename, "rename") or {}).items()}
     studies, orders, seen = [], [], set[tuple[str, str]]()
     for number, table in enumerate(tables, 1):
         study, order = _read_study(table, gene_key)
+        orders.extend(order)
+        study = _renamed(study, rename)
         while not seen.isdisjoint(zip(study.cell_types, study.references, strict=True)):
-            study = replace(study, references=study.references + f" ({number})")
+            study = replace(study, references=study.references + f" ({number})", origins=study.origins + f" ({number})")
         seen.update(zip(study.cell_types, study.references, strict=True))
         studies.append(study)
-        orders.extend(order)
-    cell_types = text_index(orders).unique()
+    if absent := [name for name in rename if name not in orders]:
+        known = listing(dict.fromkeys(orders), 30)
+        raise KeyError(f"`rename` has {listing(absent)}, but the references' cell types are {known}.")
+    cell_types = text_index(rename.get(name, name) for name in orders).unique()
     if len(cell_types) < 2:
         raise ValueError(f"The references have only the cell type {listing(cell_types)}. At least two are needed.")
     check_limit("cell types", len(cell_types), "Use coarser cell types.")
-    return References(studies, cell_types, [in_memory(table.var) for table in tables])
+    return References(studies, cell_types, [in_memory(table.var) for table in tables], rename)
+
+
+def by_label(mapping: Any, name: str) -> dict[str, Any] | None:
+    """A mapping or Series with its keys as text, as all labels are."""
+    if mapping is None:
+        return None
+    if not isinstance(mapping, Mapping | pd.Series):
+        raise TypeError(f"`{name}` must be a mapping or a Series, not a {type(mapping).__name__}.")
+    return {
+        as_text(key): by_label(value, name) if isinstance(value, Mapping | pd.Series) else value
+        for key, value in mapping.items()
+    }
+
+
+def _renamed(study: Study, rename: Mapping[str, str]) -> Study:
+    """Subtypes that are merged stay separate profiles of their new type, so that each sample gets its own blend."""
+    cell_types = np.array([rename.get(name, name) for name in study.cell_types], object)
+    merged = pd.MultiIndex.from_arrays([cell_types, study.references]).duplicated(keep=False)
+    references = np.where(merged, study.references + " (" + study.cell_types + ")", study.references)
+    return replace(study, cell_types=cell_types, references=references)
 
 
 def _read_study(table: AnnData, gene_key: str | None) -> tuple[Study, pd.Index]:
@@ -89,5 +116,6 @@ def _read_study(table: AnnData, gene_key: str | None) -> tuple[Study, pd.Index]:
     values = expression.matrix
     if not isinstance(values, np.ndarray):
         values = np.concatenate([block for _, block in dense_rows(values)])
-    study = Study(np.asarray(values), gene_names(expression.var, gene_key), cell_types, names, sizes)
+    totals = np.asarray(table.obsm.get(TOTALS, np.full((len(obs), 1), np.nan)), np.float64)[:, 0]
+    study = Study(np.asarray(values), gene_names(expression.var, gene_key), cell_types, names, names, sizes, totals)
     return study, type_labels[np.unique(types)]

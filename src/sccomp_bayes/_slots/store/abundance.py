@@ -14,9 +14,10 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from ..._deconvolution.results.fits import Evidence
 from ..._labels import text_index
 from ..._messages import listing, warn
-from ..container import Data, holder_of, is_result, read_slot, write_slot
+from ..container import Data, check_writable, holder_of, is_result, read_slot, resolve, write_slot
 from ..read.cells import Tally, tally
 from ..read.counts import check_size, check_unique, checked_counts
 from ..read.metadata import indexed_by, joined_ids, merge_covariates, rows_for
@@ -29,11 +30,13 @@ from ..read.obs import (
     obs_frame,
     warn_if_shadowed,
 )
+from .deconvolution import KEY as BLEND_KEY
+from .deconvolution import MADE_BY as BLEND_MADE_BY
+from .deconvolution import effective_counts, read_evidence, write_evidence
 from .tables import annotation_table, pack_counts, pack_table, unpack_counts, unpack_table
 
 KEY = "abundance"
 EFFECTIVE_LAYER = "effective_counts"
-BLEND_MADE_BY = "tl.blend"
 MADE_BY = f"tl.cell_abundance, io.read_abundance or {BLEND_MADE_BY}"
 
 
@@ -43,7 +46,7 @@ class Abundance:
 
     `source` is "blend" for the effective counts of a deconvolution, which are not whole numbers; `get.abundance`'s
     table of them keeps that source. `varying` maps each `obs` column that differs within samples to a few of those.
-    `var` is what a count table says of its cell types.
+    `var` is what a count table says of its cell types. `evidence` reads what a deconvolution kept for regressions.
     """
 
     counts: pd.DataFrame
@@ -53,6 +56,7 @@ class Abundance:
     colors: dict[str, str] = field(default_factory=dict)
     varying: dict[str, tuple[str, ...]] = field(default_factory=dict)
     var: pd.DataFrame | None = None
+    evidence: Callable[[], Evidence | None] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -132,7 +136,9 @@ def read_abundance(
     empty = ~abundance.counts.to_numpy().any(axis=1)
     if empty.any():
         warn(f"Samples without any cells are left out: {listing(abundance.counts.index[empty])}.")
-        return replace(abundance, counts=abundance.counts[~empty], covariates=abundance.covariates[~empty])
+        return replace(
+            abundance, counts=abundance.counts[~empty], covariates=abundance.covariates[~empty], evidence=lambda: None
+        )
     return abundance
 
 
@@ -156,8 +162,21 @@ def write_cell_counts(
     return write_slot(data, mod, key, slot, made_by=MADE_BY, copy=copy)
 
 
+def check_markable(data: Data, mod: str | None, blend_key: str, copy: bool) -> None:
+    """Refuse, before a deconvolution, an object that it could not become the table of."""
+    check_writable(data, mod, KEY, MADE_BY, copy)
+    if blend_key == KEY:
+        raise ValueError(f"`uns[{KEY!r}]` says where the object's table comes from. Choose another `key_added`.")
+    if dict(resolve(data, mod).uns.get(KEY, {})).get("source") in ("cells", "table"):
+        raise ValueError(
+            f"`uns[{KEY!r}]` marks this object as single cells or a table of cell counts, and "
+            "`scb.tl.blend` needs bulk samples × genes. If it does hold those, delete that entry."
+        )
+
+
 def mark_blend(target: Data, blend_key: str) -> None:
-    """Make the deconvolution in `uns[blend_key]` this object's table."""
+    """Make a deconvolution this object's table: that which `get.fractions` gives by default, or else `blend_key`."""
+    blend_key = BLEND_KEY if is_result(target.uns.get(BLEND_KEY), BLEND_MADE_BY) else blend_key
     write_slot(target, None, KEY, {"source": "blend", "blend_key": blend_key}, made_by=MADE_BY)
 
 
@@ -172,6 +191,8 @@ def as_table(abundance: Abundance) -> AnnData:
     if is_effective:
         # Whole numbers show that counts were left alone; effective counts need a copy to show it.
         table.layers[EFFECTIVE_LAYER] = values.copy()
+    if (evidence := abundance.evidence()) is not None:
+        write_evidence(table, BLEND_KEY, evidence)
     write_slot(table, None, KEY, {"source": "table", "cell_types": json.dumps(list(counts.columns))}, made_by=MADE_BY)
     return table
 
@@ -194,7 +215,10 @@ def table_contents(table: AnnData) -> Abundance:
     var = in_memory(table.var).set_axis(counts.columns)
     colors = {name: str(color) for name, color in var["color"].dropna().items()} if "color" in var else {}
     covariates = obs_frame(table).set_axis(counts.index).copy()
-    return Abundance(counts, covariates, "blend" if is_effective else "table", colors=colors, var=var)
+    if is_effective:
+        evidence = partial(read_evidence, table, BLEND_KEY)
+        return Abundance(counts, covariates, "blend", colors=colors, var=var, evidence=evidence)
+    return Abundance(counts, covariates, "table", colors=colors, var=var)
 
 
 def _from_uns(data: Data, name: str | None) -> pd.DataFrame | None:
@@ -254,11 +278,10 @@ def _from_table(table: Data, slot: Mapping[str, Any], inherited: list[pd.Series]
 
 
 def _from_blend(bulk: Data, slot: Mapping[str, Any], inherited: list[pd.Series]) -> Abundance:
-    from .deconvolution import effective_counts  # which marks its objects through this module
-
     counts = effective_counts(bulk, slot["blend_key"])
     check_unique(counts.index, "sample", "Call `obs_names_make_unique()`.")
-    return Abundance(counts, _extended(obs_frame(bulk), inherited).set_axis(counts.index), "blend")
+    covariates = _extended(obs_frame(bulk), inherited).set_axis(counts.index)
+    return Abundance(counts, covariates, "blend", evidence=partial(read_evidence, bulk, slot["blend_key"]))
 
 
 def _extended(covariates: pd.DataFrame, columns: list[pd.Series]) -> pd.DataFrame:

@@ -5,25 +5,25 @@ from __future__ import annotations
 import hashlib
 import json
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ..._arguments import check_option
-from ..._deconvolution.library import Library
-from ..._deconvolution.result import Fits
-from ..._deconvolution.sizes import CellSizes
+from ..._deconvolution.results.fits import Evidence, Fits, Remains
 from ..._labels import text_index
 from ..._messages import listing
-from ..container import Data, check_writable, holder_of, is_result, modalities, read_slot, resolve, write_slot
+from ..container import Data, check_writable, holder_of, modalities, read_slot, resolve, write_slot
 from ..read.references import ReferenceInput, References, read_references
-from .abundance import BLEND_MADE_BY as MADE_BY
-from .abundance import KEY as ABUNDANCE_KEY
-from .abundance import MADE_BY as ABUNDANCE_MADE_BY
-from .abundance import mark_blend
+
+if TYPE_CHECKING:
+    from ..._deconvolution.inputs.library import Library
+    from ..._deconvolution.inputs.sizes import CellSizes
 
 KEY = "blend"
+MADE_BY = "tl.blend"
+_EVIDENCE_MADE_BY = "tl.blend, for regressions"
 _AGAIN = "Run `scb.tl.blend` again."
 _MEASURES = [field.name for field in fields(Fits) if field.name != "weights"]
 
@@ -60,7 +60,7 @@ class Blend:
 
     def own_references(self, references: ReferenceInput) -> References:
         """`references`, read, unless they differ from those of the fit."""
-        given = read_references(references, self.params["gene_key"])
+        given = read_references(references, self.params["gene_key"], self.params.get("rename"))
         if given.fingerprint() != self.params["references"]:
             raise ValueError("These are not the references of the fit. Pass those, or run `scb.tl.blend` again.")
         return given
@@ -69,15 +69,7 @@ class Blend:
 def check_blend_writable(data: Data, mod: str | None, key: str, copy: bool) -> None:
     """Refuse a result that could not be stored, or that would replace something of another kind."""
     check_writable(data, mod, key, MADE_BY, copy)
-    check_writable(data, mod, ABUNDANCE_KEY, ABUNDANCE_MADE_BY, copy)
-    target = resolve(data, mod)
-    if key == ABUNDANCE_KEY:
-        raise ValueError(f"`uns[{key!r}]` says where the object's table comes from. Choose another `key_added`.")
-    if ABUNDANCE_KEY in target.uns and dict(target.uns[ABUNDANCE_KEY]).get("source") in ("cells", "table"):
-        raise ValueError(
-            f"`uns[{ABUNDANCE_KEY!r}]` marks this object as single cells or a table of cell counts, and "
-            "`scb.tl.blend` needs bulk samples × genes. If it does hold those, delete that entry."
-        )
+    check_writable(data, mod, _evidence_key(key), _EVIDENCE_MADE_BY, copy)
 
 
 def write_blend(
@@ -87,10 +79,11 @@ def write_blend(
     library: Library,
     sizes: CellSizes,
     fits: Fits,
+    evidence: Evidence,
     params: dict[str, Any],
     copy: bool,
 ) -> Data | None:
-    """Store a finished deconvolution, and mark the object's samples × cell types table."""
+    """Store a finished deconvolution."""
     measures = [np.reshape(getattr(fits, name), (len(fits.weights), -1)) for name in _MEASURES]
     labels = {
         "cell_types": list(library.cell_types),
@@ -98,19 +91,46 @@ def write_blend(
         "profile_references": library.references.tolist(),
         "fit_columns": {name: measure.shape[1] for name, measure in zip(_MEASURES, measures, strict=True)},
     }
-    params = {**params, "cell_sizes": sizes.values.tolist(), "cell_size_source": sizes.source}
+    params = {
+        **params,
+        "cell_sizes": sizes.values.tolist(),
+        "cell_size_source": sizes.source,
+        "unknown_size": sizes.unknown,
+    }
     slot = {"labels": json.dumps(labels), "genes": json.dumps(list(library.genes)), "params": json.dumps(params)}
     cells = _sum_by_type(fits.weights, library.types) / sizes.values
     obsm = {
         f"X_{key}": cells / cells.sum(axis=1, keepdims=True),
         f"{key}_weights": fits.weights,
-        f"{key}_fit": np.column_stack([np.tile(_stamp(slot), (len(cells), 1)), *measures]).astype(np.float64),
+        f"{key}_fit": np.column_stack(measures).astype(np.float64),
     }
     changed = write_slot(data, mod, key, slot, made_by=MADE_BY, obsm=obsm, copy=copy)
-    target = resolve(data if changed is None else changed, mod)
-    # The table is what `get.fractions` gives by default, so a second result under another key does not displace it.
-    mark_blend(target, KEY if is_result(target.uns.get(KEY), MADE_BY) else key)
+    write_evidence(resolve(data if changed is None else changed, mod), key, evidence)
     return changed
+
+
+def write_evidence(target: Data, key: str, evidence: Evidence) -> None:
+    """Store what a regression on the deconvolution `key` needs. It stands alone, so that a table can carry it too."""
+    key, remains = _evidence_key(key), evidence.remains
+    slot = {name: getattr(evidence, name) for name in ["means", "importance", "sizes"]}
+    slot["cell_types"] = json.dumps(evidence.cell_types)
+    flags = np.column_stack([remains.guard, remains.poor])
+    obsm = {key: remains.residuals, f"{key}_amounts": remains.amounts, f"{key}_flags": flags}
+    write_slot(target, None, key, slot, made_by=_EVIDENCE_MADE_BY, obsm=obsm)
+
+
+def read_evidence(holder: Data, key: str) -> Evidence | None:
+    """That evidence, for the samples that `holder` has now; `None` if it was never stored, or is gone."""
+    key = _evidence_key(key)
+    if key not in holder.uns or key not in holder.obsm:
+        return None
+    slot = read_slot(holder, key, _EVIDENCE_MADE_BY)[1]
+    means, importance, sizes = (np.asarray(slot[name]) for name in ["means", "importance", "sizes"])
+    residuals, amounts, flags = (np.asarray(holder.obsm[key + part]) for part in ["", "_amounts", "_flags"])
+    remains = Remains(
+        amounts[:, : len(means)], residuals[:, : len(importance)], guard=flags[:, 0], poor=flags[:, 1] > 0
+    )
+    return Evidence(json.loads(slot["cell_types"]), means, importance, sizes, remains)
 
 
 def read_blend(data: Data, key: str = KEY) -> Blend:
@@ -127,7 +147,8 @@ def read_blend(data: Data, key: str = KEY) -> Blend:
     if missing := [name for name in names if name not in holder.obsm]:
         raise KeyError(f"`obsm` has lost {listing(missing)}. {_AGAIN}")
     fractions, weights, table = (np.array(holder.obsm[name], np.float64) for name in names)
-    samples, labels, stamp = text_index(holder.obs_names), json.loads(slot["labels"]), _stamp(slot)
+    samples, labels, is_first_format = text_index(holder.obs_names), json.loads(slot["labels"]), "checksum" not in slot
+    stamp = _stamp(slot) if is_first_format else np.empty(0)
     if (foreign := (table[:, : len(stamp)] != stamp).any(axis=1)).any():
         raise ValueError(
             f"The samples {listing(samples[foreign])} were deconvolved with other references, genes or settings than "
@@ -141,6 +162,8 @@ def read_blend(data: Data, key: str = KEY) -> Blend:
     if fractions.shape[1] < n_types or weights.shape[1] < n_profiles or parts[-1].shape[1] == 0:
         raise ValueError(f"Joining these samples to others cut columns off their results. {_AGAIN}")
     measures = {name: part[:, 0] if widths[name] == 1 else part for name, part in zip(widths, parts, strict=True)}
+    # Format 1 has no such column. Its `unexplained` was another measure, with limits of its own.
+    measures["poor"] = measures.get("poor", (measures["score"] < 0.3) | (measures["unexplained"] > 0.1)).astype(bool)
     return Blend(
         holder,
         samples,
@@ -160,11 +183,15 @@ def effective_counts(holder: Data, blend_key: str) -> pd.DataFrame:
     return pd.DataFrame(blend.cell_fractions * blend.fits.effective_cells[:, None], blend.samples, blend.cell_types)
 
 
+def _evidence_key(key: str) -> str:
+    return f"{key}_markers"
+
+
 def _sum_by_type(weights: np.ndarray, types: np.ndarray) -> np.ndarray:
     return np.column_stack([weights[:, types == t].sum(axis=1) for t in range(types.max() + 1)])
 
 
 def _stamp(slot: Any) -> np.ndarray:
-    """Two numbers in each sample's row that tie it to the `uns` entry which explains it."""
+    """Format 1's two numbers in each sample's row, which tie it to the `uns` entry which explains it."""
     digest = hashlib.sha256("".join(slot[name] for name in ("labels", "genes", "params")).encode()).digest()
     return np.array([int.from_bytes(digest[start : start + 3]) for start in (0, 3)], np.float64)

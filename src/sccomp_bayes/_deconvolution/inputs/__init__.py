@@ -1,0 +1,1 @@
+"""Samples, references and cell sizes, checked and brought onto the same genes."""

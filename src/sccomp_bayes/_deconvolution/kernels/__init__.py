@@ -1,1 +1,0 @@
-"""Compiled solvers and samplers of the deconvolution."""

@@ -1,0 +1,1 @@
+"""BLEND as published."""

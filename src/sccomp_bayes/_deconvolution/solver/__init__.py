@@ -1,0 +1,1 @@
+"""The Newton steps that both models share."""
