@@ -181,7 +181,7 @@ def unknown_cases(cases: dict[str, Case]) -> Iterator[tuple[str, Case]]:
             yield "subtypes of one type", _only_t_cells(few)
         for source, profile in foreign.items():
             if source != case.tissue and case.bulk.var_names.isin(profile.index).mean() > 0.4:
-                for share in (0.3, 0.6, 0.9):
+                for share in (0.1, 0.3, 0.6, 0.9):
                     mixed = case.thinned(3).with_foreign(profile, share)
                     yield f"{share:.0%} foreign", replace(mixed, name=f"{case.name}, {share:.0%} {source}")
 

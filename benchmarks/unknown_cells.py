@@ -32,7 +32,7 @@ def calibrated(table: pd.DataFrame) -> Calibration:
     clear = table[(table["true"] == 0) | (table["true"] > 0.2)]
     x, side = np.column_stack([np.ones(len(clear)), clear[["diluted", "lopsided"]]]), np.sign(clear["true"] - 0.1)
     odds = optimize.minimize(lambda b: clear["weight"] @ np.logaddexp(0, -side * (x @ b)), np.zeros(3)).x
-    seen = clear[(side > 0) & (x @ odds > 0)]
+    seen = table[(table["true"] > 0) & (odds[0] + table[["diluted", "lopsided"]] @ odds[1:] > 0)]
     rows = [Signs(*row) for row in seen[list(Signs._fields)].to_numpy()]
 
     def loss(factors: np.ndarray) -> float:

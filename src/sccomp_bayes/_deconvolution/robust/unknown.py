@@ -44,11 +44,11 @@ class Unknown:
 class Calibration(NamedTuple):
     """From signs to a share. `benchmarks/unknown_cells.py` fits these, and judges them on tissues left out."""
 
-    intercept: float = -2.0
-    diluted: float = 6.4
-    lopsided: float = 4.0
+    intercept: float = -2.1
+    diluted: float = 6.2
+    lopsided: float = 4.1
     dilution: float = 1.0
-    excess: float = 4.2
+    excess: float = 3.8
 
     def __call__(self, signs: Signs) -> Unknown:
         odds = self.intercept + self.diluted * signs.diluted + self.lopsided * signs.lopsided
@@ -93,10 +93,10 @@ class UnknownCells:
         scatter = 1.48 * _at(np.abs(usual), 0.5) + _LEAST_SCATTER
 
         # On another platform, high genes fall and low ones rise. The common genes show by how much.
-        levels, usual = np.log(expected[common]), usual.clip(-2, 2)
+        levels, usual = np.log(expected[common]), usual.clip(-2 * scatter, 2 * scatter)
         middle = levels.mean()
         levels -= middle
-        trend = usual.mean() + (np.log(expected[self._own]) - middle) * (levels @ usual / (levels @ levels + 1))
+        trend = (np.log(expected[self._own]) - middle) * (levels @ usual / (levels @ levels + 1))
         own = np.sort(np.log(seen[self._own] / expected[self._own]) - centre - trend, axis=1)
         lower, median = own[:, own.shape[1] // 4], own[:, own.shape[1] // 2]
         diluted = -np.sqrt(rna) @ median / np.sqrt(rna).sum()
