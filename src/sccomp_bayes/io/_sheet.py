@@ -147,7 +147,7 @@ def _separator(lines: list[str]) -> str:
             from clevercsv import Detector
 
             dialect = Detector().detect("".join(sample), delimiters=found)
-            found = found if dialect is None else list(dialect.delimiter)
+            found = found if dialect is None else list(dialect.delimiter or "")
         if found:
             return found[0]
     return ","
