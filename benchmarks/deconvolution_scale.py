@@ -4,22 +4,16 @@ Each job runs in a process of its own, so its peak is the whole process's, impor
 The files (up to 0.8 GB) go in a temporary folder.
 """
 
-import argparse
-import multiprocessing
-import resource
-import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import anndata as ad
 import h5py
 import numpy as np
 import pandas as pd
+from harness import apart, options, timed
 from scipy import sparse
 
 import sccomp_bayes as scb
@@ -79,16 +73,10 @@ def write_cells(path: Path, n_cells: int) -> None:
             ad.io.sparse_dataset(file["X"]).append(block)
 
 
-def timed(work: Callable[[], object]) -> tuple[float, float]:
-    wall, processor = time.perf_counter(), time.process_time()
-    work()
-    return time.perf_counter() - wall, time.process_time() - processor
-
-
 def deconvolve(bulk: ad.AnnData, references: ad.AnnData, model: str) -> tuple[float, float]:
     warnings.simplefilter("ignore", UserWarning)
     scb.tl.blend(ad.AnnData(references.X[:1], var=GENES), references[:16].copy(), model=model)  # loads the kernels
-    return timed(lambda: scb.tl.blend(bulk, references, model=model))
+    return timed(lambda: scb.tl.blend(bulk, references, model=model))[:2]
 
 
 def many_samples(path: Path, model: str) -> Measures:
@@ -103,27 +91,17 @@ def many_references(n_samples: int, model: str) -> Measures:
 
 def many_cells(path: Path) -> Measures:
     cells = ad.read_h5ad(path, backed="r")
-    return *timed(lambda: scb.tl.reference_profiles(cells, "cell_type", "donor")), np.nan
-
-
-def with_peak(job: Callable[..., Any], *arguments: object) -> tuple[Any, float]:
-    result = job(*arguments)
-    return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-
-
-def apart(job: Callable[..., Any], *arguments: object) -> tuple[Any, float]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(with_peak, job, *arguments).result()
+    return *timed(lambda: scb.tl.reference_profiles(cells, "cell_type", "donor"))[:2], np.nan
 
 
 def report(title: str, n_units: int, job: Callable[..., Measures], *arguments: object) -> None:
-    (wall, processor, error), peak = apart(job, *arguments)
+    (processor, wall, error), peak = apart(job, *arguments)
     line = f"{title}: {wall:.1f} s, {processor:.1f} s of processor, {1e3 * processor / n_units:.3g} ms each"
     print(f"{line}, peak {peak:.2f} GB" + ("" if np.isnan(error) else f", misassigned {error:.3f}"), flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = options(__doc__)
     parser.add_argument("jobs", nargs="*", default=["samples", "references", "cells"])
     parser.add_argument("--models", nargs="+", default=["robust", "published"])
     parser.add_argument("--share", type=float, default=1, help="run on this share of the samples and cells")

@@ -7,15 +7,12 @@ Benjamini-Hochberg. Both work at a nominal FDR of 0.05.
 python benchmarks/false_discoveries.py --data FOLDER [SCENARIO ...]
 """
 
-import argparse
-import logging
-import os
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import options, quiet
 from scipy import stats
 
 import sccomp_bayes as scb
@@ -109,16 +106,10 @@ def scores(calls: set[str], changed: set[str]) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = options(__doc__, data="required", model="robust", runs=20, seed=0)
     parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS), help=str(SCENARIOS))
-    data_folder = os.environ.get("SCCOMP_BAYES_DATA")
-    parser.add_argument("--data", type=Path, default=data_folder, required=data_folder is None)
-    parser.add_argument("--model", default="robust")
-    parser.add_argument("--runs", type=int, default=20, help="planted runs a cohort, and half as many with no effect")
-    parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    warnings.simplefilter("ignore", scb.DataWarning)
-    logging.getLogger("sccomp_bayes").setLevel(logging.ERROR)
+    quiet()
     for scenario in args.scenarios:
         rows = []
         for number, (cohort, size) in enumerate(COHORTS.items()):

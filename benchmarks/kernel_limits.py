@@ -1,10 +1,10 @@
 """The two main kernels beside what this processor could do, on one core. Part of `speed.py`."""
 
-import time
 from collections.abc import Callable
 
 import numba
 import numpy as np
+from harness import timed
 from synthetic import composition
 from threadpoolctl import threadpool_limits
 
@@ -16,13 +16,11 @@ from sccomp_bayes._regression.robust import RobustChain, count_factors
 
 
 def nanoseconds(work: Callable[[], object], per: int, repeats: int = 1) -> float:
-    times = []
-    for _ in range(5):
-        start = time.process_time()
+    def repeated() -> None:
         for _ in range(repeats):
             work()
-        times.append(time.process_time() - start)
-    return 1e9 * min(times) / per / repeats
+
+    return 1e9 * timed(repeated, best_of=5).processor / per / repeats
 
 
 @numba.njit(error_model="numpy")

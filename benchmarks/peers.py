@@ -4,14 +4,9 @@ python -m venv peers && peers/bin/pip install pertpy numpyro flax optax ott-jax 
 python benchmarks/peers.py --python peers/bin/python --data FOLDER
 """
 
-import argparse
 import json
-import logging
-import os
 import subprocess
 import tempfile
-import time
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +14,18 @@ import numpy as np
 import pandas as pd
 import synthetic
 from false_discoveries import COHORTS, draw_study, scores
+from harness import options, quiet, read_cohort, timed
 
 import sccomp_bayes as scb
 
 
 def ours(counts: pd.DataFrame, samples: pd.DataFrame) -> dict[str, Any]:
-    processor, wall = time.process_time(), time.perf_counter()
-    data = scb.io.read_abundance(counts, samples)
-    scb.tl.dm_regression(data, "~ " + " + ".join(samples))
-    calls = scb.get.effects(data).query("selected")[["covariate", "cell_type"]].to_numpy().tolist()
-    return {"calls": calls, "processor": time.process_time() - processor, "wall": time.perf_counter() - wall}
+    def calls() -> list[list[str]]:
+        data = scb.io.read_abundance(counts, samples)
+        scb.tl.dm_regression(data, "~ " + " + ".join(samples))
+        return scb.get.effects(data).query("selected")[["covariate", "cell_type"]].to_numpy().tolist()
+
+    return dict(zip(["processor", "wall", "calls"], timed(calls), strict=True))
 
 
 def theirs(python: Path, peer: str, counts: pd.DataFrame, samples: pd.DataFrame) -> dict[str, Any]:
@@ -49,22 +46,17 @@ def race(python: Path, counts: pd.DataFrame, samples: pd.DataFrame) -> dict[str,
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = options(__doc__, data="required", runs=12)
     parser.add_argument("--python", type=Path, required=True, help="of the peers' environment")
-    data_folder = os.environ.get("SCCOMP_BAYES_DATA")
-    parser.add_argument("--data", type=Path, default=data_folder, required=data_folder is None)
     parser.add_argument("--real", nargs="*", default=["haber_intestine", "guo_pf"], help="cohorts to fit as they are")
     parser.add_argument("--planted", choices=COHORTS, default="guo_covid", help="the cohort to plant effects in")
-    parser.add_argument("--runs", type=int, default=12)
     args = parser.parse_args()
-    warnings.simplefilter("ignore", scb.DataWarning)
-    logging.getLogger("sccomp_bayes").setLevel(logging.ERROR)
+    quiet()
     cohorts = args.data / "composition"
 
     ours(*synthetic.composition(20, 6, 1, 1000))  # loads the kernels
     for name in args.real:
-        tables = [pd.read_csv(cohorts / name / f"{table}.csv", index_col=0) for table in ["counts", "samples"]]
-        for method, result in race(args.python, *tables).items():
+        for method, result in race(args.python, *read_cohort(cohorts / name)).items():
             times = f"{result['processor']:.2f} s of processor time, {result['wall']:.2f} s elapsed"
             print(f"{name}, {method}: {times}; calls {result['calls']}", flush=True)
 

@@ -5,15 +5,11 @@ Only `cohorts` and the peers use real data: the regression paper's, downloaded o
 python benchmarks/speed.py [calls] [start] [kernels] [large] [cohorts] [--peers PYTHON --data FOLDER]
 """
 
-import argparse
 import io
-import logging
 import os
 import subprocess
 import sys
 import tempfile
-import time
-import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -24,6 +20,7 @@ import kernel_limits
 import matplotlib.pyplot as plt
 import mudata as md
 import pandas as pd
+from harness import cost, options, quiet, timed
 from synthetic import composition, expression
 
 import sccomp_bayes as scb
@@ -33,17 +30,6 @@ SIZES = {  # samples, cell types, cells a sample, genes
     "large": (200, 40, 5000, 15_000),
 }
 Call = tuple[str, Callable[[], object]]
-
-
-def measure(work: Callable[[], object]) -> str:
-    """Seconds and megabytes, from separate runs, as tracing slows Python down."""
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    start = time.process_time()
-    work()
-    return f"{time.process_time() - start:.3f} s {peak / 1e6:4.0f} MB"
 
 
 def drawn(plot: Callable[..., plt.Axes], *arguments: object) -> None:
@@ -98,13 +84,13 @@ def calls() -> None:
         for _, work in calls_on("small", containers["AnnData"], Path(folder)):  # imports, and loads the kernels
             work()
         columns = {
-            f"{size} {kind}": {name: measure(work) for name, work in calls_on(size, wrap, Path(folder))}
+            f"{size} {kind}": {name: cost(work) for name, work in calls_on(size, wrap, Path(folder))}
             for size in SIZES
             for kind, wrap in containers.items()
         }
     print(pd.DataFrame(columns).to_string())
     for make in [scb.datasets.simulated_cells, scb.datasets.simulated_bulk]:
-        print(f"datasets.{make.__name__}", measure(make))
+        print(f"datasets.{make.__name__}", cost(make))
 
 
 def in_new_process(setup: str, work: str, **environment: str) -> str:
@@ -127,7 +113,8 @@ print(f"{{b[0] - a[0]:.2f}} s, {{b[1] - a[1]:.2f}} s elapsed, peak from {{a[2]:.
 
 def start() -> None:
     print("import, after anndata:", in_new_process("import anndata", "import sccomp_bayes"))
-    setup = """
+    setup = """from harness import cost, options, quiet, timed
+
 import sccomp_bayes as scb
 cells, bulk = scb.datasets.simulated_cells(), scb.datasets.simulated_bulk()
 scb.tl.cell_abundance(cells, "patient", "cell_type")
@@ -141,7 +128,8 @@ references = scb.tl.reference_profiles(cells, "cell_type", "patient")
 
 
 def large() -> None:
-    setup = """
+    setup = """from harness import cost, options, quiet, timed
+
 import sccomp_bayes as scb, synthetic
 counts, samples = synthetic.composition(2000, 100, 10, 5000)
 data = scb.io.read_abundance(counts, samples)
@@ -158,9 +146,7 @@ def cohorts() -> None:
             fit = partial(scb.tl.dm_regression, data, "~" + "+".join(data.obs), model=model)
             with warnings.catch_warnings(action="ignore"):
                 fit(n_draws=4)  # loads the kernels
-            processor, wall = time.process_time(), time.perf_counter()
-            fit()
-            processor, wall = time.process_time() - processor, time.perf_counter() - wall
+            processor, wall, _ = timed(fit)
             rates = (scb.get.effects(data)["ess"].agg(["min", "median"]) / processor).round().to_dict()
             print(
                 f"{load.__name__}, {model}: {processor:.1f} s, {wall:.1f} s elapsed, effective draws a second {rates}"
@@ -170,15 +156,12 @@ def cohorts() -> None:
 PARTS = {"calls": calls, "start": start, "kernels": kernel_limits.main, "large": large, "cohorts": cohorts}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = options(__doc__, data="optional")
     parser.add_argument("parts", nargs="*", default=list(PARTS))
     parser.add_argument("--peers", help="the Python of the peers' environment: also run peers.py")
-    parser.add_argument("--data", help="the real cohorts, for peers.py")
     args = parser.parse_args()
     plt.switch_backend("agg")
-    warnings.simplefilter("ignore")
-    warnings.simplefilter("always", scb.ConvergenceWarning)
-    logging.getLogger("sccomp_bayes").setLevel(logging.ERROR)
+    quiet()
     for part in args.parts:
         PARTS[part]()
     if args.peers:

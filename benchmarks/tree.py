@@ -4,54 +4,41 @@ python benchmarks/tree.py cost --data FOLDER     a tree's fit beside a flat one,
 python benchmarks/tree.py planted --data FOLDER  a lineage thinned in a random half of real samples
 """
 
-import argparse
-import logging
-import os
 import pickle
-import time
 import warnings
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import options, quiet, read_cohort, timed
 
 import sccomp_bayes as scb
 
+TABLES = ("counts", "samples", "tree")
 PLANTED = {"adams_ipf": 24, "guo_pf": 24, "guo_nsclc": 30}
 
 
-def read_cohort(folder: Path) -> list[pd.DataFrame]:
-    return [pd.read_csv(folder / f"{name}.csv", index_col=0) for name in ["counts", "samples", "tree"]]
-
-
-def seconds(work: Callable[[], object]) -> tuple[float, float]:
-    processor, wall = time.process_time(), time.perf_counter()
-    work()
-    return time.process_time() - processor, time.perf_counter() - wall
-
-
 def cost(cohorts: Path, model: str) -> None:
-    counts, samples, levels = read_cohort(cohorts / "guo_nsclc")
+    counts, samples, levels = read_cohort(cohorts / "guo_nsclc", TABLES)
     data = scb.io.read_abundance(counts, samples)
     scb.tl.cell_type_tree(data, levels)
     fit = partial(scb.tl.dm_regression, data, "~ " + " + ".join(samples), model=model)
     with warnings.catch_warnings(action="ignore"):
         fit(n_draws=10)  # loads the kernels
-    flat, _ = seconds(partial(fit, n_jobs=1))
-    (tree, one_thread), (_, two_threads) = (seconds(partial(fit, tree=True, n_jobs=n)) for n in [1, 2])
+    flat = timed(partial(fit, n_jobs=1)).processor
+    (tree, one_thread), (_, two_threads) = (timed(partial(fit, tree=True, n_jobs=n))[:2] for n in [1, 2])
     print(f"flat {flat:.1f} s, tree {tree:.1f} s of processor time: {tree / flat:.1f}x")
     print(f"two threads are {one_thread / two_threads:.2f}x as fast as one")
     print(f"the stored fit takes {len(pickle.dumps(data.uns['dm_regression'])) / 1e6:.0f} MB")
     contrast = partial(scb.get.contrast, column="sex", level=1, baseline=0)
     calls = {name: getattr(scb.get, name) for name in ["effects", "node_effects", "predict", "posterior"]}
     for name, call in (calls | {"contrast": contrast, "contrast of nodes": partial(contrast, nodes=True)}).items():
-        print(f"get: {name} {min(seconds(partial(call, data))[0] for _ in range(3)):.3f} s")
+        print(f"get: {name} {timed(partial(call, data), best_of=3).processor:.3f} s")
 
 
 def planted_run(folder: Path, size: int, kept: float, model: str, rng: np.random.Generator) -> dict[str, float]:
-    counts, samples, levels = read_cohort(folder)
+    counts, samples, levels = read_cohort(folder, TABLES)
     donors = samples["donor"] if "donor" in samples else samples.index.to_series()
     counts = counts.loc[donors.sample(frac=1, random_state=rng).drop_duplicates().index[:size]]
     group = pd.Series(np.arange(len(counts)) % 2, counts.index, name="group")
@@ -88,16 +75,11 @@ def planted(cohorts: Path, model: str, runs: int, fold: float) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = options(__doc__, data="required", model="robust", runs=12)
     parser.add_argument("part", choices=["cost", "planted"])
-    folder = os.environ.get("SCCOMP_BAYES_DATA")
-    parser.add_argument("--data", type=Path, default=folder, required=folder is None)
-    parser.add_argument("--model", default="robust")
-    parser.add_argument("--runs", type=int, default=12, help="for each cohort and fold")
     parser.add_argument("--folds", type=float, nargs="+", default=[1, 3, 6], help="by which the lineage is thinned")
     args = parser.parse_args()
-    warnings.simplefilter("ignore", scb.DataWarning)
-    logging.getLogger("sccomp_bayes").setLevel(logging.ERROR)
+    quiet()
     if args.part == "cost":
         cost(args.data / "composition", args.model)
     else:

@@ -86,3 +86,10 @@ def test_format_1_is_refused_once_a_piece_reads_as_zeros(model, piece):
     entry[:] = 0
     with pytest.raises(ValueError, match="damaged"):
         scb.get.effects(data)
+
+
+def test_a_deconvolution_of_format_1_is_refused_once_a_row_reads_as_zeros():
+    data = ad.read_h5ad(RELEASED / "blend_robust.h5ad")
+    data.obsm["X_blend"][2] = 0
+    with pytest.raises(ValueError, match="damaged"):
+        scb.get.fractions(data)

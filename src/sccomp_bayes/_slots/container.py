@@ -65,6 +65,9 @@ def read_slot(data: Data, key: str, made_by: str) -> tuple[Data, Mapping[str, An
     if version == 1 and "checksum" not in slot:
         if damaged := damage_in_format_1(slot):
             raise ValueError(f"`uns[{key!r}]` is damaged: its entry {damaged!r} has lost values. {mend}")
+        for name in {f"X_{key}", f"{key}_weights"}.intersection(holder.obsm):  # shares, which are never all zero
+            if made_by == "tl.blend" and not np.asarray(holder.obsm[name]).any(axis=1).all():
+                raise ValueError(f"`obsm[{name!r}]` is damaged: some of its rows have lost their values. {mend}")
     elif "checksum" not in slot:
         raise ValueError(
             f"`uns[{key!r}]` has lost entries. It was damaged, or merged from objects with different results, such as "
