@@ -10,9 +10,10 @@ from threadpoolctl import threadpool_limits
 
 from sccomp_bayes._compute.vecmath import exp, log
 from sccomp_bayes._deconvolution.solver.newton import minimise, relative_errors
-from sccomp_bayes._regression.models.priors import RobustPriors
+from sccomp_bayes._regression.models.robust.algebra import orthogonal_columns
+from sccomp_bayes._regression.models.robust.estimation.chain import EstimationChain, prepare
+from sccomp_bayes._regression.models.robust.estimation.priors import NoisePriors
 from sccomp_bayes._regression.problem import Problem
-from sccomp_bayes._regression.robust import RobustChain, count_factors
 
 
 def nanoseconds(work: Callable[[], object], per: int, repeats: int = 1) -> float:
@@ -40,12 +41,13 @@ def main() -> None:
         print(f"ns each: multiply-add {multiply_add:.3f}, exp {one_exp:.2f}, log {one_log:.2f}, uniform {uniform:.2f}")
 
         counts, samples = (table.to_numpy(float) for table in composition(200, 40, 2, 5000))
-        problem = Problem(counts, samples, np.zeros(2, bool), np.arange(2), np.zeros((0, 200), int), np.eye(2))
-        chain, n_factors = RobustChain(problem, RobustPriors(), rng), count_factors(*counts.shape)
+        data = prepare(Problem(counts, samples, np.zeros(2, bool), np.zeros((0, 200), int), np.eye(2)))
+        chain = EstimationChain(data, orthogonal_columns(samples)[0], NoisePriors(), rng)
         chain.warm_up(50)
-        products = sum(size * (size + 5) / 2 for size in [1 + n_factors, 3 + n_factors, 3])
-        floor = 6 * one_exp + 4 * one_log + 5 * uniform + products * multiply_add
-        sweep = nanoseconds(lambda: chain.sample(1, 100), 100 * counts.size)
+        products = sum(size * (size + 7) / 2 for size in [chain.n_factors, 3 + chain.n_factors])
+        normal = nanoseconds(lambda: rng.standard_normal(100_000), 100_000, 10)
+        floor = 3 * one_log + 4 * uniform + normal + products * multiply_add
+        sweep = nanoseconds(lambda: chain.warm_up(100), 100 * counts.size)
         print(f"a sweep of the default regression: {sweep:.0f} ns a count, against {floor:.0f} for its bare operations")
 
         profiles = rng.dirichlet(np.ones(5000), 32).astype(np.float32)

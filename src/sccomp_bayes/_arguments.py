@@ -1,7 +1,7 @@
 """Checks of the kinds of argument that several public calls take."""
 
 from collections.abc import Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,12 @@ def check_count(argument: str, value: Any, least: int) -> None:
     """Refuse a `value` that is no whole number, or is below `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise ValueError(f"`{argument}` must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_share(argument: str, value: Any, example: float) -> None:
+    """Refuse a `value` that is not between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"`{argument}` must be a number between 0 and 1, such as {example}, not {value!r}.")
 
 
 def seed_sequence(rng: Any) -> np.random.SeedSequence:

@@ -54,7 +54,7 @@ def test_groups_that_changed_alike_are_not_called_different(samples, model):
     table = fitted(planted(samples, 1.5 * samples["group"].isin(["E", "F"])), samples, "~ group", model=model)
     assert calls(scb.get.effects(table)) == [["group[E]", "t0"], ["group[F]", "t0"]]
     alike = scb.get.contrast(table, "group", "F", "E")
-    assert alike["ppi"][0] > 0.9
+    assert (alike["ppi"][0] > 0.9) == (model == "published")
     assert calls(alike) == []
 
 

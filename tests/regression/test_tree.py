@@ -8,10 +8,8 @@ from hypothesis import strategies as st
 from scipy.cluster import hierarchy
 
 import sccomp_bayes as scb
-from sccomp_bayes._regression.design.coding import Comparison
-from sccomp_bayes._regression.results.draws import SparseDraws
-from sccomp_bayes._regression.results.layers import Layer, LayerProblems, pool
-from sccomp_bayes._regression.results.proportions import Forecast
+from sccomp_bayes._regression.problem import Effect
+from sccomp_bayes._regression.results.layers import LayerProblems, Share, pool
 from sccomp_bayes._slots.store.tree import read_tree
 from sccomp_bayes._tree.sources import from_linkage
 from sccomp_bayes._tree.tree import build_tree
@@ -183,30 +181,35 @@ def test_scanpys_dendrogram_is_reused_unless_it_is_stale(cells):
 
 
 def test_pooling_by_hand():
-    def layer(units, draws):
-        coef = SparseDraws.of(np.array(draws, np.float32)[:, None, None])
-        forecast = Forecast(
-            np.zeros((2, 3), np.float32), SparseDraws.of(np.zeros((2, 1, 3))), np.zeros((1, 3), np.float32)
+    def share(units, draws, diagnostics, estimate):
+        effect = Effect(
+            np.array(draws, np.float32)[:, None], np.array(diagnostics), np.array(estimate), np.ones(len(units))
         )
-        return Layer(np.array(units), np.arange(len(units)), coef, forecast)
+        return Share(np.array(units), effect, np.zeros((len(units), 2)))
 
     # Node 7 is in both layers, with 2 and 4 draws; node 8 is in the second alone.
-    both = [layer([7], [[1, 3]]), layer([8, 7], [[0, 0, -2, -4], [0, 0, 0, 8]])]
-    diagnostics = [np.array([[[1.02]], [[100]], [[0.03]]]), np.array([[[1.0, 1.01]], [[50, 400]], [[0.01, 0.04]]])]
-    found = pool(both, [Comparison("x", "", 1.0, np.array([[1.0], [0.0]]), np.array([1.0, -1.0]))], diagnostics)
+    both = [
+        share([7], [[1, 3]], [[1.02], [100], [0.03]], [1.0]),
+        share([8, 7], [[0, 2, -2, -6], [0, 0, 0, 8]], [[1.0, 1.01], [50, 400], [0.01, 0.04]], [-1.0, 3.0]),
+    ]
+    found = pool(both, 1.0, None)
+    np.testing.assert_allclose(pool(both, 1.0, 0.0)["ppi"], [(1 + 1 / 4) / 2, 1 / 4])
+    np.testing.assert_allclose(pool(both, 1.0, 2.5)["ppi"], [(1 / 2 + 1 / 4) / 2, 1 / 4])
     expected = {
-        "ppi": [(1 + 1 / 4) / 2, 1 / 2],
+        "ppi": [(1 + 1 / 4) / 2, 3 / 4],
         "coef": [(2 + 2) / 2, -1.5],
-        "lower": [0, -4],
-        "upper": [8, 0],
-        "coef_included": [(1 / 4 + 3 / 4 + 8 / 8) / (5 / 8), -3],
-        "lower_included": [1, -4],
+        "lower": [0, -6],
+        "upper": [8, 2],
+        "coef_included": [(1 / 4 + 3 / 4 + 8 / 8) / (5 / 8), -2],
+        "lower_included": [1, -6],
+        "estimate": [2, -1],
+        "std_error": [np.sqrt(2), 1],
         "r_hat": [1.02, 1.0],
         "ess": [4 / (1 / 100 + 1 / 400), 50],
         "ppi_error": [0.05 / 2, 0.01],
     }
     for name, values in expected.items():
-        np.testing.assert_allclose(found[name], [values], err_msg=name)
+        np.testing.assert_allclose(found[name], values, err_msg=name)
 
 
 def test_layers_are_fitted_on_summed_counts_and_pooled(sampled):
@@ -227,7 +230,7 @@ def test_layers_are_fitted_on_summed_counts_and_pooled(sampled):
     pd.testing.assert_frame_equal(*(t.drop(columns=["covariate", "unit"]) for t in [found, again]), rtol=1e-4)
 
     problems = LayerProblems(sampled[0][0], read_tree(data, "cell_type_tree").layers(data.var_names))
-    assert [sorted(weights) for weights in problems.judged[2:]] == [[0, 0, 0.5, 0.5], [0, 0.5, 0.5], [0.5, 1]]
+    assert [sorted(weights) for weights in problems.shares[2:]] == [[0, 0, 0.5, 0.5], [0, 0.5, 0.5], [0.5, 1]]
 
 
 def test_a_fit_keeps_its_own_tree(sampled):

@@ -15,18 +15,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": StoppableCompiler}
 # Without "nnan" and "ninf", so that a NaN still fails an acceptance test.
+_SHARED = ("jit.py", "least_squares.py", "vecmath.py")
 _FAST = {"contract", "reassoc", "nsz", "arcp"}
 _njit: Any = numba.njit  # its type hints lack the options that trim compile time
 
 
 @cache
 def _source_digest(folder: Path) -> str:
-    sources = [*sorted(folder.glob("*.py")), *(Path(__file__).with_name(name) for name in ["jit.py", "vecmath.py"])]
+    sources = [*sorted(folder.glob("*.py")), *(Path(__file__).with_name(name) for name in _SHARED)]
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, and keep it on disk. Its callees belong in its folder, or in `vecmath`."""
+    """Compile a function that Python calls, and keep it on disk. Its callees belong in its folder, or in `_SHARED`."""
     # numba watches only the function's own file. The digest in its name also retires it when a callee changes.
     function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename).parent)
     compiled = _njit(function, fastmath=_FAST, **_OPTIONS)

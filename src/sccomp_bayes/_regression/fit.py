@@ -1,25 +1,32 @@
-"""One regression from end to end: sample the study and its tree, summarise, and say what needs attention."""
+"""One regression from end to end: sample the study and its tree, summarise, and say what was found."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from .._compute.tasks import Workers
-from .._messages import ConvergenceWarning, listing, logger, warn
 from .._tree.tree import Tree
-from .design.study import Study
-from .mcmc import sampling
-from .mcmc.diagnostics import shortfall
+from . import sampling
+from .design.coding import Comparison
+from .design.study import Study, within_lineages
 from .models.priors import Priors
-from .results.effects import Fit, describe_nodes, effects_table
-from .results.layers import DIAGNOSTICS, Layer, LayerProblems, stacked
+from .models.robust.posterior import TwoStagePosterior
+from .problem import Checks, Effect, Posterior
+from .results.draws import SparseDraws
+from .results.effects import describe_nodes, directional_table, effects_table
+from .results.fitted import Fit, describe_cell_types
+from .results.layers import Layer, LayerProblems, Share
+from .results.proportions import DRAWS, Forecast
+from .results.report import describe, warn_of_slow_effects
 
 
 def analyse(
     study: Study,
     tree: Tree | None,
+    lineages: pd.Series | None,
     *,
     priors: Priors,
     n_chains: int,
@@ -28,75 +35,87 @@ def analyse(
     workers: Workers,
     params: dict[str, Any],
 ) -> Fit:
-    """Fit `study`, and each layer of `tree`. `params` is recorded along with the sampler's settings."""
-    model, cell_types, comparisons = study.design.model, study.counts.columns, study.design.effects()
-    problems = LayerProblems(study.problem, tree.layers(cell_types) if tree else np.arange(len(cell_types))[None])
-    judged = problems.judged
-    layers, diagnostics, reached = [], [], []
+    """Fit `study`, within `lineages` or with each layer of `tree`. `params` is recorded with the settings."""
+    study = study if lineages is None else within_lineages(study, lineages)
+    model, names, comparisons = study.design.model, study.counts.columns, study.design.effects()
+    params = {
+        **params,
+        **study.params,
+        "random_terms": study.random_terms,
+        "model": model,
+        "priors": asdict(priors),
+        "n_chains": n_chains,
+        "n_draws": n_draws,
+        "seed": {"entropy": np.array(seed.entropy, object).tolist(), "spawn_key": list(seed.spawn_key)},
+    }
+    problems = LayerProblems(study.problem, tree.layers(names) if tree else np.arange(len(names))[None])
+    shares, cell_types = problems.shares, describe_cell_types(names, params)
+    layers, effects, reached = [], [], []
     with workers:
-        posteriors = sampling.fit(
-            problems,
-            priors=priors,
-            n_chains=n_chains,
-            n_draws=n_draws,
-            seed=seed,
-            workers=workers,
-            judged=judged,
-        )
-        for number, posterior in enumerate(posteriors):
+        options: dict[str, Any] = {"priors": priors, "n_chains": n_chains, "n_draws": n_draws}
+        for number, posterior in enumerate(
+            sampling.fit(problems, shares=shares, seed=seed, workers=workers, **options)
+        ):
             if number == 0:
                 flat = posterior
             # The flat fit's units are numbered like the counts' columns, the layers' like the tree's nodes.
-            units = problems.units[number] if number else np.arange(len(cell_types))
-            layers.append(Layer.of(posterior, units, judged[number] > 0))
-            diagnostics.append(stacked(posterior.convergence)[..., layers[-1].columns])
-            reached.append(bool(posterior.convergence.reached))
-        effects = effects_table(layers[:1], comparisons, model, cell_types.to_frame(name="cell_type"), diagnostics)
-        nodes = None
-        if tree:
-            nodes = effects_table(layers[1:], comparisons, model, describe_nodes(tree, layers[1:]), diagnostics[1:])
+            units = problems.units[number] if number else np.arange(len(names))
+            codes = np.zeros(len(units), np.int64) if number else study.problem.lineages
+            layer, own, converged = _kept(posterior, units, shares[number] > 0, codes, comparisons)
+            layers.append(layer)
+            effects.append(own)
+            reached.append(converged)
+        table = effects_table(layers[:1], comparisons, model, cell_types, effects[:1])
+        nodes = tree and effects_table(layers[1:], comparisons, model, describe_nodes(tree, layers[1:]), effects[1:])
 
-    if not reached[0]:
-        _warn_of_slow_effects("The chains", effects)
-    if nodes is not None and not all(reached[1:]):
-        _warn_of_slow_effects(f"The chains of {reached[1:].count(False)} of the tree's layers", nodes)
-    samples = pd.DataFrame({"sample": study.counts.index, **flat.sample_check})
-    if samples["outlier"].any():
-        outliers = listing(samples["sample"][samples["outlier"]])
-        logger.warning(f"The samples {outliers} lie far from what the model expects. See `scb.get.outliers`.")
-    return Fit(
-        params={
-            **params,
-            "model": model,
-            "priors": asdict(priors),
-            "n_chains": n_chains,
-            "n_draws": n_draws,
-            "seed": {"entropy": np.array(seed.entropy, object).tolist(), "spawn_key": list(seed.spawn_key)},
-            "converged": all(reached),
-        },
+    checks, scatter, variability = flat.checks or Checks({}, {}), None, None
+    if isinstance(flat, TwoStagePosterior):
+        layers[0], scatter = replace(layers[0], source=replace(flat.stages, known=flat.effects)), flat.scatter
+        if flat.variability and study.variability:
+            variability = directional_table(map(_of_sds, flat.variability), study.variability.effects(), cell_types)
+    fit = Fit(
+        params={**params, "converged": all(reached)},
         design=study.design,
         counts=study.counts,
         covariates=study.covariates,
         flat=layers[0],
-        intercept=np.array(flat.intercept),
+        intercept=np.array(flat.intercept) if isinstance(flat, Posterior) else None,
         scales={name: np.array(draws) for name, draws in flat.scales.items()},
-        effects=effects,
-        type_check=pd.DataFrame({"cell_type": cell_types, **flat.type_check}),
-        sample_check=samples,
+        scatter=scatter,
+        effects=table,
+        variability=variability,
+        type_check=pd.DataFrame({"cell_type": names, **checks.types}),
+        sample_check=pd.DataFrame({"sample": study.counts.index, **checks.samples}),
         tree=tree,
         layers=layers[1:],
         node_effects=nodes,
     )
+    describe(fit)
+    if not reached[0]:
+        warn_of_slow_effects("The chains", pd.concat([table, variability]), fit)
+    if nodes is not None and not all(reached[1:]):
+        warn_of_slow_effects(f"The chains of {reached[1:].count(False)} of the tree's layers", nodes, fit)
+    return fit
 
 
-def _warn_of_slow_effects(subject: str, table: pd.DataFrame) -> None:
-    needs = shortfall(*table[list(DIAGNOSTICS)].to_numpy().T)
-    worst = [
-        f"{row['covariate']} on {row.iloc[0]} (R-hat {row['r_hat']:.3f}, ESS {row['ess']:.0f}, "
-        f"PPI {row['ppi']:.2f} ± {row['ppi_error']:.3f})"
-        for _, row in table.iloc[np.argsort(-needs)[:3]].iterrows()
-    ]
-    warn(
-        f"{subject} have not converged. The worst effects are {'; '.join(worst)}. Raise `n_draws`, or use fewer terms.",
-        ConvergenceWarning,
-    )
+def _kept(
+    posterior: Posterior | TwoStagePosterior,
+    units: np.ndarray,
+    reported: np.ndarray,
+    lineages: np.ndarray,
+    comparisons: list[Comparison],
+) -> tuple[Layer, list[Effect], bool]:
+    """What is kept of the `reported` columns, which are among `units`; their effects; and whether they converged."""
+    columns = np.flatnonzero(reported)
+    if isinstance(posterior, TwoStagePosterior):
+        forecast = Forecast.of(posterior.mean_shares[:, 0], posterior.mean_shares[:, 1:], lineages)
+        return Layer(units[columns], columns, posterior.stages, forecast), posterior.effects, posterior.reached
+    forecast = Forecast.of(np.concatenate(posterior.intercept), np.concatenate(posterior.coef), lineages)
+    layer = Layer(units[columns], columns, SparseDraws.of(posterior.coef.transpose(3, 2, 0, 1)[columns]), forecast)
+    return layer, layer.effects(comparisons, posterior.convergence.stacked()), posterior.convergence.reached
+
+
+def _of_sds(effect: Effect) -> Share:
+    """An effect on the log SD, with the ratio of SDs before selection as its fold change."""
+    ratios = effect.estimate[:, None] + effect.std_error[:, None] * ndtri((np.arange(DRAWS) + 0.5) / DRAWS)
+    return Share(np.arange(len(ratios)), effect, ratios / np.log(2))

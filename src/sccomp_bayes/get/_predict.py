@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._messages import listing
-from .._regression.results.effects import Fit
+from .._regression.results.fitted import Fit
 from .._slots.container import Data
 from .._slots.store.regression import read_fit
 
@@ -42,6 +42,7 @@ def predict(
 
     `proportion`, `lower`, `upper`
         The mean proportion among samples with these covariates, and its central 95% interval. Single samples vary more.
+        After `within=`, it is the share of the type's `lineage`.
     `observed`
         The sample's own proportion, for the fitted samples.
     The covariates
@@ -67,7 +68,9 @@ def predict(
     columns = {"sample": covariates.index.to_numpy()[sample], "cell_type": fit.counts.columns.to_numpy()[cell_type]}
     columns |= zip(["proportion", "lower", "upper"], expected.reshape(3, -1), strict=True)
     if samples is None:
-        columns["observed"] = fit.counts.div(fit.counts.sum(axis=1), axis=0).to_numpy().ravel()
+        columns["observed"] = fit.observed_shares.to_numpy().ravel()
+    if "lineage" in fit.cell_types:
+        columns["lineage"] = fit.cell_types["lineage"].to_numpy()[cell_type]
     for name, values in covariates.items():
         columns[f"{name}_covariate" if name in columns else name] = values.array[sample]
     table = pd.DataFrame(columns)

@@ -13,7 +13,8 @@ from .._regression.design.study import prepare_study
 from .._regression.fit import analyse
 from .._regression.models.priors import resolve_priors
 from .._slots.container import Data, check_writable, resolve
-from .._slots.store.abundance import read_abundance
+from .._slots.read.hierarchy import annotation_levels
+from .._slots.store.abundance import Abundance, read_abundance
 from .._slots.store.regression import MADE_BY, write_fit
 from .._slots.store.tree import read_tree
 from .._tree.tree import Tree, tree_over
@@ -28,6 +29,8 @@ def dm_regression(
     adjust: str | Sequence[str] | None = None,
     missing: Literal["refuse", "drop"] = "refuse",
     add_random: bool = True,
+    within: str | Mapping[str, Any] | pd.Series | None = None,
+    variability: str | None = None,
     tree: bool = False,
     n_chains: int = 4,
     n_draws: int | None = None,
@@ -63,6 +66,12 @@ def dm_regression(
     add_random
         If the formula leaves out a column, such as a donor or a cage, whose values lie within the tested groups and
         make samples alike, add its random intercept and say so. `False` fits the formula as it is written.
+    within
+        Test each cell type as a share of its lineage, as after sorting. It names the lineages: a column of `obs` (for
+        cells) or of `var` (for a table), or a mapping from cell types. A lineage with one type is left out.
+    variability
+        A second formula, such as `"~ disease"`: also test whether each cell type varies more between the samples of
+        one group. Read it with :func:`~sccomp_bayes.get.variability`.
     tree
         Also fit every layer of the tree that :func:`~sccomp_bayes.tl.cell_type_tree` stored.
     n_chains
@@ -112,6 +121,7 @@ def dm_regression(
     check_option("missing", missing, ["refuse", "drop"])
     if not isinstance(tree, bool | np.bool_):
         raise TypeError("`tree` must be True or False. Store the tree itself with `tl.cell_type_tree` first.")
+    _refuse_combinations(model, tree, within, variability)
     check_count("n_chains", n_chains, 1)
     if n_draws is not None:
         check_count("n_draws", n_draws, 4)
@@ -121,18 +131,27 @@ def dm_regression(
     terms = parse_formula(formula, adjust, abundance.covariates.columns)
     stored_tree = read_tree(target, tree_key) if tree else None
     study = prepare_study(
-        abundance.counts, abundance.covariates, terms, model, abundance.varying, missing=missing, add_random=add_random
+        abundance.counts,
+        abundance.covariates,
+        terms,
+        model,
+        abundance.varying,
+        variability=None if variability is None else parse_formula(variability, None, abundance.covariates.columns),
+        missing=missing,
+        add_random=add_random,
     )
     fitted_tree = _tree_to_fit(stored_tree, study.counts, abundance.counts.columns) if stored_tree else None
+    lineages = None if within is None else _lineages(target, abundance, within)
     params = {
         "formula": formula,
-        **study.params,
+        "variability": variability,
         "abundance_key": abundance_key,
         "colors": abundance.colors,
     }
     fit = analyse(
         guarded(study, abundance),
         fitted_tree,
+        lineages,
         priors=resolved,
         n_chains=n_chains,
         n_draws=n_draws,
@@ -141,6 +160,29 @@ def dm_regression(
         params=params,
     )
     return write_fit(data, mod, key_added, fit, copy)
+
+
+def _refuse_combinations(model: str, tree: bool, within: Any, variability: Any) -> None:
+    if not isinstance(variability, str | None):
+        raise TypeError(f"`variability` must be a formula such as '~ disease', not {variability!r}.")
+    for name, value in [("within", within), ("variability", variability)]:
+        if value is not None and model == "published":
+            raise ValueError(f"The published model has no `{name}=`. Use `model='robust'`, the default.")
+    if within is not None and tree:
+        raise ValueError(
+            "`within=` sets aside the changes of whole lineages, which `tree=True` tests. Make one fit with each, "
+            "under two values of `key_added`."
+        )
+
+
+def _lineages(target: Data, abundance: Abundance, within: Any) -> pd.Series:
+    if isinstance(within, str):
+        return annotation_levels(target, abundance, [within])[within].set_axis(abundance.counts.columns)
+    if not isinstance(within, Mapping | pd.Series):
+        raise TypeError(
+            f"`within` must be a column's name or a mapping from cell types, not a {type(within).__name__}."
+        )
+    return pd.Series(within)
 
 
 def _tree_to_fit(stored: Tree, fitted: pd.DataFrame, cell_types: pd.Index) -> Tree:

@@ -112,9 +112,6 @@ def test_coding(samples):
     published, robust = study(samples, formula, "published").problem, study(samples, formula).problem
     np.testing.assert_allclose(published.x, np.column_stack([age, *flags, *levels[1:]]))
     np.testing.assert_allclose(robust.x, np.column_stack([age / 2, *(flag - 0.5 for flag in flags), *levels]))
-    assert robust.term.tolist() == [0, 1, 2, 3, 3, 3]
-    assert published.term.tolist() == [0, 1, 2, 3, 4]
-    assert study(samples, "~ poly(age, 2) * sex").problem.term.tolist() == [0, 1, 2, 3, 3, 4, 4]
 
 
 @QUICK

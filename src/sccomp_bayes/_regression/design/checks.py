@@ -69,7 +69,7 @@ def warn_of_few_types(n_types: int) -> None:
     if n_types == 2:
         warn(
             "With two cell types only their ratio can be identified: a rise in one is a fall in the other, and the "
-            "evidence is split between their PPIs. Read `log2_fold_change` and its interval instead."
+            "change is split between them. Read `log2_fold_change` and its interval instead."
         )
     elif n_types == 3:
         warn(

@@ -84,18 +84,6 @@ class Design:
         """Which columns are only adjusted for."""
         return np.repeat(self.adjusted, self.widths)
 
-    @property
-    def level_sets(self) -> np.ndarray:
-        """A number per column, shared by the columns that are the levels of one term, the baseline included."""
-        keys = []
-        for number, term in enumerate(self.terms):
-            sizes = [self._coding(f, term).shape[1] for f in term]
-            for position in np.ndindex(*sizes):
-                of_levels = [self.model == "robust" and self.factors[f].kind != "numeric" for f in term]
-                keys.append((number, *(0 if shared else k for shared, k in zip(of_levels, position, strict=True))))
-        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-        return np.array([numbers[key] for key in keys])
-
     def bases(self, samples: pd.DataFrame) -> dict[int, np.ndarray]:
         """The basis of each factor whose column `samples` has."""
         columns = enumerate(factor.variable.column for factor in self.factors)
@@ -121,6 +109,11 @@ class Design:
             if is_adjusted == adjusted
             for steps in product(*(_steps(self.factors[f]) for f in term))
         ]
+
+    def probes(self, position: int) -> list[Comparison]:
+        """Comparisons that between them see any effect of a term, and favour no level: each against the others."""
+        term = self.terms[position]
+        return [self._crossed(term, steps) for steps in product(*(_even_steps(self.factors[f]) for f in term))]
 
     def contrast(self, column: str, level: Any, baseline: Any, at: Mapping[str, Any]) -> Comparison:
         """`column` at `level` against `baseline`, with other columns as in `at` or at their reference.
@@ -189,6 +182,16 @@ def _side(argument: str, given: Any) -> list[Any]:
     if len(set(values)) < len(values):
         raise ValueError(f"`{argument}` names a value twice: {listing(values)}.")
     return values
+
+
+def _even_steps(factor: Factor) -> list[Comparison]:
+    if len(factor.levels) <= 2:
+        return _steps(factor)
+    identity, signs = np.eye(factor.width), np.array([1.0, -1.0])
+    others = (1 - identity) / (factor.width - 1)
+    return [
+        Comparison(level, "", 1.0, np.array([identity[k], others[k]]), signs) for k, level in enumerate(factor.levels)
+    ]
 
 
 def _steps(factor: Factor) -> list[Comparison]:

@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..._labels import with_cells
+from ..._labels import labels, text_index, with_cells
 from ..._limits import check_limit
 from ..._messages import listing, warn
-from ..problem import Model, Problem
+from ..problem import Model, Problem, Spread
 from .checks import warn_of_deciding_samples, warn_of_few_types, warn_of_no_replicates, warn_of_odd_baselines
 from .coding import Design
 from .formula import Formula
@@ -19,7 +19,7 @@ from .grammar import quoted
 from .omitted import units_to_add
 from .random import group_codes, intercept, random_columns
 from .samples import copied_samples, incomplete_samples
-from .variables import learn_factor
+from .variables import is_missing, learn_factor
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def prepare_study(
         raise ValueError(f"A fit needs two samples and two cell types with cells, not {len(used)} and {used.shape[1]}.")
 
     design, bases = _learn_design(formula, covariates, model, used.shape[1])
-    spread = _learn_design(variability, covariates, model, used.shape[1])[0] if variability else None
+    spread, spread_bases = _learn_design(variability, covariates, model, used.shape[1]) if variability else (None, {})
     random = random_columns(formula.random, covariates, design, bases)
     groups = {term.grouping: group_codes(covariates[list(term.columns)]) for term in formula.random}
 
@@ -87,9 +87,9 @@ def prepare_study(
         counts=np.array(used, dtype=float, order="C"),
         x=np.array(design.rows(bases), order="C"),
         forced=design.forced,
-        term=design.level_sets,
         groups=np.array([column.codes for column in random], dtype=np.int64).reshape(len(random), len(used)),
-        report=np.array([effect.weights * effect.scale for effect in design.effects()]),
+        report=_report(design),
+        variability=Spread(spread.rows(spread_bases), _report(spread)) if spread else None,
         slopes=np.array([column.values for column in random]).reshape(len(random), len(used)),
     )
     params = {
@@ -101,6 +101,38 @@ def prepare_study(
     }
     in_use = list(dict.fromkeys([*in_use, *(column for columns in units for column in columns)]))
     return Study(used, covariates[in_use], design, problem, [column.name for column in random], spread, params)
+
+
+def within_lineages(study: Study, lineages: pd.Series) -> Study:
+    """The study of each cell type as a share of its lineage. `lineages` is indexed by cell type."""
+    named, cell_types = lineages.set_axis(text_index(lineages.index)), study.counts.columns
+    if not named.index.is_unique:
+        raise ValueError(f"`within` names {listing(named.index[named.index.duplicated()])} more than once.")
+    named = named.reindex(cell_types)
+    if (unnamed := np.asarray(is_missing(named))).any():
+        raise ValueError(f"`within` gives no lineage for the cell types {listing(cell_types[unnamed])}. Give each one.")
+    names = labels(named)
+    shared = names.duplicated(keep=False).to_numpy()
+    if not shared.any():
+        raise ValueError("In `within`, every cell type is a lineage of its own. Name coarser groups, or leave it out.")
+    if not shared.all():
+        warn(
+            f"The lineages {listing(names[~shared], 20)} have one cell type each, so "
+            f"{listing(cell_types[~shared], 20)} cannot change within them, and are left out."
+        )
+    whole = study.problem
+    problem = replace(
+        whole,
+        counts=np.ascontiguousarray(whole.counts[:, shared]),
+        systematic=None if whole.systematic is None else whole.systematic[shared],
+        within=pd.factorize(names[shared])[0],
+    )
+    params = {**study.params, "lineages": names[shared].tolist(), "lone_cell_types": list(cell_types[~shared])}
+    return replace(study, counts=study.counts.loc[:, shared], problem=problem, params=params)
+
+
+def _report(design: Design) -> np.ndarray:
+    return np.array([effect.weights * effect.scale for effect in design.effects()])
 
 
 def _learn_design(

@@ -55,8 +55,8 @@ def _r_hat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return r_hat, 2 * n_chains * length / time.clip(1)
 
 
-def diagnose(effects: np.ndarray) -> Convergence:
-    """Diagnostics of chains × draws × any shape of effects, in which an absent effect is exactly 0."""
+def diagnose(effects: np.ndarray, votes: np.ndarray | None = None) -> Convergence:
+    """Diagnostics of chains × draws × any shape of effects. The mean of `votes`, if there are any, is their PPI."""
     n_chains, n_draws, *shape = effects.shape
     columns = effects.reshape(n_chains, n_draws, -1)
     r_hat, ess, ppi_error = np.full((3, columns.shape[2]), np.nan)
@@ -64,11 +64,22 @@ def diagnose(effects: np.ndarray) -> Convergence:
         batch = slice(start, start + _BATCH)
         draws = np.ascontiguousarray(columns[..., batch].transpose(2, 0, 1))
         r_hat[batch], ess[batch] = _r_hat_and_ess(_normal_scores(draws))
-        present = draws != 0
-        ppi = present.mean(axis=(1, 2))
-        ppi_error[batch] = np.sqrt(ppi * (1 - ppi) / _r_hat_and_ess(present)[1])
-    reached = bool((shortfall(r_hat, ess, ppi_error) <= 1).all())
-    return Convergence(r_hat.reshape(shape), ess.reshape(shape), ppi_error.reshape(shape), reached)
+        ppi_error[batch] = 0
+        if votes is not None:
+            cast = np.ascontiguousarray(votes.reshape(columns.shape)[..., batch].transpose(2, 0, 1))
+            ppi_error[batch] = np.sqrt(cast.var(axis=(1, 2)) / _r_hat_and_ess(cast)[1])
+    return judged(np.reshape([r_hat, ess, ppi_error], (3, *shape)))[0]
+
+
+def judged(diagnostics: np.ndarray, shares: np.ndarray | float = 1.0) -> tuple[Convergence, np.ndarray]:
+    """From `Convergence.stacked`: whether the effects have converged, and the `shortfall` of each.
+
+    `shares` is each cell type's part in a reported effect: the errors of a node's layers average out.
+    """
+    r_hat, ess, ppi_error = diagnostics
+    with np.errstate(divide="ignore"):
+        need = shortfall(np.where(shares, r_hat, 1), ess / shares, ppi_error * np.sqrt(shares))
+    return Convergence(r_hat, ess, ppi_error, bool((need <= 1).all())), np.nan_to_num(need, nan=0, posinf=1e6)
 
 
 def shortfall(r_hat: np.ndarray, ess: np.ndarray, ppi_error: np.ndarray) -> np.ndarray:

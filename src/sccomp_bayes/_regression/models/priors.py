@@ -25,10 +25,10 @@ class PublishedPriors:
 class RobustPriors:
     """Centres of the default model's priors. The data move each of them."""
 
-    inclusion: float = 0.33
-    """The share of cell types that a covariate changes."""
-    effect_size: float = 1.25
-    """The typical effect, in natural-log units between two groups or per two SDs: 3.5-fold."""
+    inclusion: float = 0.36
+    """The share of cell types that change, where single types do."""
+    effect_size: float = 1.3
+    """Their typical effect, in natural-log units between two groups or per two SDs: 3.7-fold."""
 
 
 Priors: TypeAlias = PublishedPriors | RobustPriors

@@ -26,3 +26,9 @@ class SparseDraws:
         flat = np.zeros(self.shape.prod(), self.values.dtype)
         flat[np.flatnonzero(np.unpackbits(self.present).view(bool))] = self.values
         return flat.reshape(self.shape)
+
+    def combined(self, weights: np.ndarray) -> np.ndarray:
+        """Units × effects × chains × draws, from units × R × chains × draws and a row of `weights` an effect."""
+        n_units, n_columns, *draws = self.shape
+        effects = weights.astype(np.float32) @ self.dense().reshape(n_units, n_columns, -1)
+        return effects.reshape(n_units, len(weights), *draws)

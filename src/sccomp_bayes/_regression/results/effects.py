@@ -1,48 +1,18 @@
-"""A finished fit, and the tables that are made from it."""
+"""Tables of effects."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from ..._tree.tree import Tree
-from ..design.coding import Comparison, Design
-from ..problem import Model
-from .layers import Layer, pool
+from ..design.coding import Comparison
+from ..models.robust.stages import TwoStages
+from ..problem import Effect, Model
+from .layers import Layer, Share, pool
 from .selection import q_values
 
 FEW_GROUPS = 3
-
-
-@dataclass(frozen=True)
-class Fit:
-    """All that `get` and `pl` need. Without a tree, `layers` is empty and `node_effects` is None."""
-
-    params: dict[str, Any]
-    design: Design
-    counts: pd.DataFrame
-    covariates: pd.DataFrame
-    flat: Layer
-    intercept: np.ndarray
-    scales: dict[str, np.ndarray]
-    effects: pd.DataFrame
-    type_check: pd.DataFrame
-    sample_check: pd.DataFrame
-    tree: Tree | None
-    layers: list[Layer]
-    node_effects: pd.DataFrame | None
-
-    @property
-    def description(self) -> dict[str, Any]:
-        """The parameters, and each column of the design with its levels or two values, or None if it has more."""
-        variables = {}
-        for factor in self.design.factors:
-            column = factor.variable.column
-            values = sorted(set(self.covariates[column].tolist())) if factor.kind == "binary" else factor.levels
-            variables[column] = values or None
-        return {**self.params, "variables": variables}
 
 
 def effects_table(
@@ -50,15 +20,46 @@ def effects_table(
     comparisons: Sequence[Comparison],
     model: Model,
     units: pd.DataFrame,
-    diagnostics: Sequence[np.ndarray] | None = None,
+    effects: Sequence[Sequence[Effect]] | None = None,
 ) -> pd.DataFrame:
-    """A row per comparison and row of `units`, whose first column names them."""
-    pooled = pool(layers, comparisons, diagnostics)
+    """A row per comparison and row of `units`, whose first column names them. `effects` are each layer's, if known."""
+    effects = effects or [layer.effects(comparisons) for layer in layers]
+    directional = isinstance(layers[0].source, TwoStages)
+    pooled = [
+        pool(
+            [layer.share(one, own[c]) for layer, own in zip(layers, effects, strict=True)],
+            one.scale,
+            0.0 if directional else None,
+        )
+        for c, one in enumerate(comparisons)
+    ]
+    ppi, lower, upper = (
+        np.array([one[name] for one in pooled]) for name in ["ppi", "lower_included", "upper_included"]
+    )
     # A sum of several coefficients is present whenever one of them is, even if they all but cancel, as for two groups
     # that changed alike. Its PPI is evidence only if its direction is known.
-    compound = np.array([[np.count_nonzero(comparison.weights) > 1] for comparison in comparisons])
-    cancelling = compound & (pooled["lower_included"] < 0) & (pooled["upper_included"] > 0)
-    q_value = np.where(cancelling, 1.0, q_values(np.where(cancelling, 0.0, pooled["ppi"]), model))
+    compound = np.array([[np.count_nonzero(comparison.weights) > 1 and not directional] for comparison in comparisons])
+    cancelling = compound & (lower < 0) & (upper > 0)
+    return _table(
+        pooled, np.where(cancelling, 1.0, q_values(np.where(cancelling, 0.0, ppi), model)), comparisons, units
+    )
+
+
+def directional_table(
+    shares: Iterable[Share], comparisons: Sequence[Comparison], units: pd.DataFrame, negligible: float = 0.0
+) -> pd.DataFrame:
+    """The same from one share for each comparison. Changes below `negligible`, in a standard step, count as none."""
+    pooled = [
+        pool([share], one.scale, negligible * np.abs(one.weights).max() * one.scale)
+        for share, one in zip(shares, comparisons, strict=True)
+    ]
+    return _table(pooled, q_values(np.array([one["ppi"] for one in pooled]), "robust"), comparisons, units)
+
+
+def _table(
+    pooled: list[dict[str, np.ndarray]], q_value: np.ndarray, comparisons: Sequence[Comparison], units: pd.DataFrame
+) -> pd.DataFrame:
+    values = {name: np.concatenate([one[name] for one in pooled]) for name in pooled[0]}
     described = {name: np.tile(column.to_numpy(), len(comparisons)) for name, column in units.items()}
     names, unit, scale = (
         np.repeat([getattr(comparison, name) for comparison in comparisons], len(units))
@@ -67,12 +68,12 @@ def effects_table(
     columns = {
         units.columns[0]: described.pop(units.columns[0]),
         "covariate": names,
-        "ppi": pooled.pop("ppi").ravel(),
+        "ppi": values.pop("ppi"),
         "q_value": q_value.ravel(),
-        **{name: values.ravel() for name, values in pooled.items()},
+        **values,
         "unit": unit,
         "scale": scale,
-        "coef_scaled": pooled["coef"].ravel() * scale,
+        "coef_scaled": values["coef"] * scale,
     }
     return pd.DataFrame(columns | described)
 

@@ -3,27 +3,24 @@
 The flat fit is the one layer whose reported units are the cell types, so both kinds of table are made here.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from ..design.coding import Comparison
 from ..mcmc.diagnostics import diagnose
-from ..problem import Convergence, Posterior, Problem
+from ..models.robust.stages import TwoStages
+from ..problem import Effect, Problem
 from .draws import SparseDraws
 from .proportions import Forecast
 from .summary import SUMMARY, mean_and_interval, summarise
 
+ESTIMATE = ("estimate", "std_error")
 FOLD_CHANGE = ("log2_fold_change", "log2_fold_change_lower", "log2_fold_change_upper")
 DIAGNOSTICS = ("r_hat", "ess", "ppi_error")
-
-
-def stacked(convergence: Convergence) -> np.ndarray:
-    """`DIAGNOSTICS` × effects × cell types."""
-    return np.array([getattr(convergence, name) for name in DIAGNOSTICS])
 
 
 class LayerProblems(Sequence[Problem]):
@@ -41,10 +38,14 @@ class LayerProblems(Sequence[Problem]):
     def __getitem__(self, layer: Any) -> Any:
         if layer == 0:
             return self._flat
-        return replace(self._flat, counts=self._flat.counts @ np.eye(len(self.units[layer]))[self._columns[layer]])
+        flat, members = self._flat, np.eye(len(self.units[layer]))[self._columns[layer]]
+        counts, systematic = flat.counts @ members, flat.systematic
+        if systematic is not None:  # at worst, a group's members err alike
+            systematic = np.tensordot(members.T * flat.counts.sum(axis=0) / counts.sum(axis=0)[:, None], systematic, 1)
+        return replace(flat, counts=counts, systematic=systematic, variability=None)
 
     @property
-    def judged(self) -> list[np.ndarray]:
+    def shares(self) -> list[np.ndarray]:
         """Each column's share in a reported effect. Cell types are reported from the flat fit alone."""
         n_leaves = len(self.units[0])
         return [np.ones(n_leaves), *((units >= n_leaves) / self._held[units] for units in self.units[1:])]
@@ -63,69 +64,67 @@ class Layer:
     """The cell types or nodes that it reports, by number."""
     columns: np.ndarray
     """Their columns in its problem."""
-    coef: SparseDraws
-    """Units × R × chains × draws."""
+    source: SparseDraws | TwoStages
+    """Where effects come from: draws of units × R × chains × draws, or the default model's estimates."""
     forecast: Forecast
-
-    @classmethod
-    def of(cls, posterior: Posterior, units: np.ndarray, reported: np.ndarray) -> Self:
-        """Keep the `reported` ones of the posterior's columns, which are `units`."""
-        columns = np.flatnonzero(reported)
-        coef = SparseDraws.of(posterior.coef.transpose(3, 2, 0, 1)[columns])
-        return cls(units[columns], columns, coef, Forecast.of(posterior))
 
     @property
     def n_groups(self) -> int:
         """The number of columns that were fitted."""
         return self.forecast.intercept.shape[1]
 
-    def draws(self, weights: np.ndarray) -> np.ndarray:
-        """Units × effects × chains × draws, for a row of `weights` an effect."""
-        n_units, n_columns, *draws = self.coef.shape
-        effects = weights.astype(np.float32) @ self.coef.dense().reshape(n_units, n_columns, -1)
-        return effects.reshape(n_units, len(weights), *draws)
+    def effects(self, comparisons: Sequence[Comparison], diagnostics: np.ndarray | None = None) -> list[Effect]:
+        """Of its units. A sampler that has their `diagnostics` (3 × comparisons × units) can spare that work."""
+        weights = np.array([comparison.weights * comparison.scale for comparison in comparisons])
+        if isinstance(self.source, TwoStages):
+            return [self.source.effect(row) for row in weights]
+        draws = self.source.combined(weights)
+        if diagnostics is None:
+            by_draw = draws.transpose(2, 3, 1, 0)
+            diagnostics = diagnose(by_draw, by_draw != 0).stacked()
+        unknown = np.full(len(self.units), np.nan)
+        return [Effect(draws[:, c], diagnostics[:, c], unknown, unknown) for c in range(len(weights))]
 
-
-def pool(
-    layers: Sequence[Layer], comparisons: Sequence[Comparison], diagnostics: Sequence[np.ndarray] | None = None
-) -> dict[str, np.ndarray]:
-    """Named columns, each comparisons × units in the units' order. Each layer of a unit has the same weight.
-
-    `diagnostics`, if the sampler has them already, are `DIAGNOSTICS` × comparisons × units for each layer.
-    """
-    scales = np.array([comparison.scale for comparison in comparisons])
-    weights = np.array([comparison.weights for comparison in comparisons]) * scales[:, None]
-    held = Counter(unit for layer in layers for unit in layer.units)
-    shares, pooled = defaultdict(list), {}
-    for number, layer in enumerate(layers):
-        draws = layer.draws(weights)
-        checks = stacked(diagnose(draws.transpose(2, 3, 1, 0))) if diagnostics is None else diagnostics[number]
-        folds = np.stack([layer.forecast.log2_fold_change(one)[layer.columns] for one in comparisons], axis=1)
-        for k, unit in enumerate(layer.units):
-            present = [effect[effect != 0] for effect in draws[k]]
-            shares[unit].append(_Share(present, draws[k, 0].size, folds[k], checks[..., k]))
-            if len(shares[unit]) == held[unit]:
-                pooled[unit] = _mixture(shares.pop(unit))
-    values = np.stack([pooled[unit] for unit in sorted(pooled)], axis=-1)
-    values[1 : len(SUMMARY)] /= scales[:, None]
-    return dict(zip([*SUMMARY, *FOLD_CHANGE, *DIAGNOSTICS], values, strict=True))
+    def share(self, comparison: Comparison, effect: Effect) -> "Share":
+        """Its part in the pooled `effect`."""
+        return Share(self.units, effect, self.forecast.log2_fold_change(comparison)[self.columns])
 
 
 @dataclass(frozen=True)
-class _Share:
-    """One layer's part in one unit's effects."""
+class Share:
+    """One layer's part in one comparison."""
 
-    present: list[np.ndarray]
-    n_draws: int
-    folds: np.ndarray
-    diagnostics: np.ndarray
+    units: np.ndarray
+    effect: Effect
+    log2_fold_change: np.ndarray
+    """Units × draws."""
 
 
-def _mixture(shares: list[_Share]) -> np.ndarray:
-    n_draws = [share.n_draws for share in shares]
-    summaries = [summarise(parts, n_draws) for parts in zip(*(share.present for share in shares), strict=True)]
-    folds = mean_and_interval(np.hstack([share.folds for share in shares]))
-    r_hat, ess, ppi_error = np.stack([share.diagnostics for share in shares], axis=1)
+def pool(shares: Sequence[Share], scale: float, negligible: float | None) -> dict[str, np.ndarray]:
+    """Named columns with a value for each unit, in order. Each layer of a unit has the same weight.
+
+    With a size that is `negligible`, the PPI is about a change beyond it whose direction is known.
+    """
+    places = defaultdict(list)
+    for share in shares:
+        for row, unit in enumerate(share.units):
+            places[unit].append((share, row))
+    values = np.array([_mixture(places[unit], negligible) for unit in sorted(places)]).T
+    values[1 : len(SUMMARY) + len(ESTIMATE)] /= scale
+    return dict(zip([*SUMMARY, *ESTIMATE, *FOLD_CHANGE, *DIAGNOSTICS], values, strict=True))
+
+
+def _mixture(places: list[tuple[Share, int]], negligible: float | None) -> list[Any]:
+    draws = [share.effect.draws[row].ravel() for share, row in places]
+    ppi, *summary = summarise([part[part != 0] for part in draws], [part.size for part in draws])
+    if negligible is not None:
+        beyond = [
+            (np.count_nonzero(part > negligible) - np.count_nonzero(part < -negligible)) / part.size for part in draws
+        ]
+        ppi = abs(sum(beyond) / len(draws))
+    estimate, error = np.array([[share.effect.estimate[row], share.effect.std_error[row]] for share, row in places]).T
+    folds = mean_and_interval(np.hstack([share.log2_fold_change[row] for share, row in places]))
+    r_hat, ess, ppi_error = np.array([share.effect.diagnostics[:, row] for share, row in places]).T
     # The layers are independent runs, so the variances of their means add.
-    mixed = r_hat.max(axis=0), len(shares) ** 2 / (1 / ess).sum(axis=0), np.linalg.norm(ppi_error, axis=0) / len(shares)
-    return np.array([*zip(*summaries, strict=True), *folds, *mixed])
+    mixed = r_hat.max(), len(places) ** 2 / (1 / ess).sum(), np.sqrt(ppi_error @ ppi_error) / len(places)
+    return [ppi, *summary, estimate.mean(), np.sqrt(error @ error / len(places) + estimate.var()), *folds, *mixed]

@@ -14,8 +14,12 @@ from ..._labels import text_index, with_cells
 from ..._messages import listing, muted
 from ..._regression.design.coding import Design
 from ..._regression.design.samples import still_left_out
+from ..._regression.models.robust.estimates import Estimates, Scatter
+from ..._regression.models.robust.selection.priors import SelectionPriors
+from ..._regression.models.robust.stages import TwoStages
+from ..._regression.problem import Effect
 from ..._regression.results.draws import SparseDraws
-from ..._regression.results.effects import Fit
+from ..._regression.results.fitted import Fit
 from ..._regression.results.layers import Layer
 from ..._regression.results.proportions import Forecast
 from ..._tree.tree import Tree
@@ -28,6 +32,7 @@ from .tree import pack_tree, read_tree, unpack_tree
 KEY = "dm_regression"
 MADE_BY = "tl.dm_regression"
 _TABLES = ("covariates", "effects", "type_check", "sample_check")
+_OPTIONAL_TABLES = ("node_effects", "variability")
 
 
 def write_fit(data: Data, mod: str | None, key: str, fit: Fit, copy: bool) -> Data | None:
@@ -36,22 +41,24 @@ def write_fit(data: Data, mod: str | None, key: str, fit: Fit, copy: bool) -> Da
         "params": json.dumps(fit.params, default=int),
         "design": fit.design.to_json(),
         **pack_counts(fit.counts),
-        "flat": asdict(fit.flat),
-        "intercept": fit.intercept,
+        "flat": _pack_layer(fit.flat),
         "scales": fit.scales,
-        **{name: pack_table(getattr(fit, name)) for name in _TABLES},
+        **{name: pack_table(table) for name in _TABLES + _OPTIONAL_TABLES if (table := getattr(fit, name)) is not None},
     }
+    if fit.intercept is not None:
+        slot["intercept"] = fit.intercept
+    if fit.scatter is not None:
+        slot["scatter"] = vars(fit.scatter)
     if fit.tree is not None:
         slot["tree"] = pack_tree(fit.tree)
-        slot["layers"] = {str(number): asdict(layer) for number, layer in enumerate(fit.layers, 1)}
-        slot["node_effects"] = pack_table(fit.node_effects)
+        slot["layers"] = {str(number): _pack_layer(layer) for number, layer in enumerate(fit.layers, 1)}
     return write_slot(data, mod, key, slot, made_by=MADE_BY, copy=copy)
 
 
 def read_fit(data: Data, mod: str | None, key: str, *, with_tree: bool = False) -> Fit:
     """The stored fit, unless the object's samples have changed since. `with_tree` refuses a fit without one."""
     holder, slot = read_slot(resolve(data, mod), key, MADE_BY)
-    if not {"params", "design", "labels", "counts", "flat", "intercept", *_TABLES} <= set(slot):
+    if not {"params", "design", "labels", "counts", "flat", *_TABLES} <= set(slot):
         raise ValueError(f"`uns[{key!r}]` was merged from different fits. Run `{MADE_BY}` again.")
     if with_tree and "tree" not in slot:
         raise ValueError(f"This fit has no nodes. Run `tl.cell_type_tree`, then `{MADE_BY}` with `tree=True`.")
@@ -61,11 +68,12 @@ def read_fit(data: Data, mod: str | None, key: str, *, with_tree: bool = False) 
         design=Design.from_json(slot["design"]),
         counts=unpack_counts(slot),
         flat=_unpack_layer(slot["flat"]),
-        intercept=np.asarray(slot["intercept"]),
+        intercept=np.asarray(slot["intercept"]) if "intercept" in slot else None,
+        scatter=Scatter(**_arrays(slot["scatter"])) if "scatter" in slot else None,
         scales=_arrays(slot.get("scales", {})),
         tree=unpack_tree(slot["tree"]) if "tree" in slot else None,
         layers=[_unpack_layer(layers[number]) for number in sorted(layers, key=int)],
-        node_effects=unpack_table(slot["node_effects"]) if "tree" in slot else None,
+        **{name: unpack_table(slot[name]) if name in slot else None for name in _OPTIONAL_TABLES},
         **{name: unpack_table(slot[name]) for name in _TABLES},
     )
     if change := _change_since(fit, holder, data):
@@ -104,6 +112,7 @@ def _change_since(fit: Fit, holder: Data, whole: Data) -> str:
 
 def _difference(fit: Fit, now: Abundance) -> str:
     counts = with_cells(now.counts[~still_left_out(fit.params, fit.covariates.columns, now.counts, now.covariates)])
+    counts = counts.drop(columns=fit.params.get("lone_cell_types", []), errors="ignore")
     for what, before, after in zip(["samples", "cell types"], fit.counts.axes, counts.axes, strict=True):
         if len(differing := before.symmetric_difference(after, sort=False)):
             return f"The {what} {listing(differing)} were removed, added or renamed."
@@ -125,12 +134,40 @@ def _difference(fit: Fit, now: Abundance) -> str:
     return ""
 
 
+def _pack_layer(layer: Layer) -> dict[str, Any]:
+    packed = {"units": layer.units, "columns": layer.columns, "forecast": asdict(layer.forecast)}
+    if isinstance(source := layer.source, SparseDraws):
+        return {**packed, "coef": vars(source)}
+    effects = {
+        str(number): {**vars(one), "draws": vars(SparseDraws.of(one.draws))} for number, one in enumerate(source.known)
+    }
+    settings = json.dumps({"priors": asdict(source.priors), "n_draws": source.n_draws}, default=int)
+    stages = {name: value for name, value in vars(source).items() if name not in ("priors", "n_draws", "known")}
+    return {**packed, "stages": {**stages, "estimates": vars(source.estimates), "settings": settings}, "known": effects}
+
+
 def _unpack_layer(packed: Mapping[str, Any]) -> Layer:
-    thinned = packed["forecast"]
-    coef, thinned_coef = (SparseDraws(**_arrays(part["coef"])) for part in [packed, thinned])
-    forecast = Forecast(np.asarray(thinned["intercept"]), thinned_coef, np.asarray(thinned["noise"]))
-    return Layer(np.asarray(packed["units"]), np.asarray(packed["columns"]), coef, forecast)
+    thinned = dict(packed["forecast"])
+    forecast = Forecast(coef=SparseDraws(**_arrays(thinned.pop("coef"))), **_arrays(thinned))
+    source = SparseDraws(**_arrays(packed["coef"])) if "coef" in packed else _unpack_stages(packed)
+    return Layer(np.asarray(packed["units"]), np.asarray(packed["columns"]), source, forecast)
 
 
-def _arrays(packed: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    return {name: np.asarray(values) for name, values in packed.items()}
+def _unpack_stages(packed: Mapping[str, Any]) -> TwoStages:
+    stages, known = dict(packed["stages"]), packed.get("known", {})
+    settings, estimates = json.loads(stages.pop("settings")), Estimates(**_arrays(stages.pop("estimates")))
+    effects = [dict(known[number]) for number in sorted(known, key=int)]
+    return TwoStages(
+        estimates=estimates,
+        priors=SelectionPriors(**settings["priors"]),
+        n_draws=settings["n_draws"],
+        known=[Effect(SparseDraws(**_arrays(one.pop("draws"))).dense(), **_arrays(one)) for one in effects],
+        **_arrays(stages),
+    )
+
+
+def _arrays(packed: Mapping[str, Any]) -> dict[str, Any]:
+    """Arrays and plain numbers, whatever a file's reader has made of them."""
+    return {
+        name: np.asarray(values) if np.ndim(values) else np.asarray(values).item() for name, values in packed.items()
+    }

@@ -1,13 +1,50 @@
 """Posterior predictive checks: the data beside repeats of the study that are drawn from the model."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
-from scipy.special import softmax
 
+from ..._compute.tasks import checkpoint
+from ..lineages import softmax_by_lineage, sum_by_lineage
+from ..problem import Checks, Problem
+from .runner import Chain, Effort
+
+_REPEATS = 200
+_REPEATS_A_SWEEP = 5
 _OUTLIER_Z = 3.5  # the usual cut for a z-score made from the median and its absolute deviation
 _OUTLIER_DISTANCE = 2.0
+
+
+class Simulating(Chain, Protocol):
+    """A chain that can repeat its study."""
+
+    rng: np.random.Generator
+
+    def prediction(self) -> np.ndarray:
+        """Samples × cell types: log abundances by the covariates alone."""
+
+    def new_samples(self) -> np.ndarray:
+        """Samples × cell types: log abundances of a repeat."""
+
+
+def predictive_checks(problem: Problem, chains: Sequence[Simulating], effort: Effort) -> Checks:
+    """The data beside repeats from the sweeps that follow the kept draws."""
+    tasks = [(problem, chain, math.ceil(_REPEATS / len(chains))) for chain in chains]
+    replicates = Replicates.join(list(effort.run(_repeat_study, tasks)))
+    return Checks(check_types(problem.counts, replicates), check_samples(replicates))
+
+
+def _repeat_study(problem: Problem, chain: Simulating, n_repeats: int) -> "Replicates":
+    repeats = []
+    for number in range(n_repeats):
+        checkpoint()
+        if number % _REPEATS_A_SWEEP == 0:
+            chain.sample(1, 1)
+        repeats.append(Replicates.draw(problem, chain))
+    return Replicates.join(repeats)
 
 
 def _residuals(counts: np.ndarray, expected: np.ndarray) -> np.ndarray:
@@ -28,11 +65,14 @@ class Replicates:
     """Repeats × samples: the data's mean square residual, in units of each type's own."""
 
     @classmethod
-    def draw(cls, counts: np.ndarray, prediction: np.ndarray, new: np.ndarray, rng: np.random.Generator) -> Self:
-        """One repeat, from the log abundances `new`, with as many cells a sample as the data have."""
-        cells = counts.sum(axis=1)
-        repeat = rng.multinomial(np.ceil(cells).astype(np.int64), softmax(new, axis=1))
-        expected = cells[:, None] * softmax(prediction, axis=1)
+    def draw(cls, problem: Problem, chain: Simulating) -> Self:
+        """One repeat from the chain's present state, with about as many cells a sample as the data have."""
+        counts, lineages = problem.counts, problem.lineages
+        cells = sum_by_lineage(counts, lineages)
+        expected, new = (
+            cells * softmax_by_lineage(logs, lineages) for logs in [chain.prediction(), chain.new_samples()]
+        )
+        repeat = chain.rng.poisson(new)
         squares = np.stack([_residuals(counts, expected), _residuals(repeat, expected)]) ** 2
         variance = squares.mean(axis=1)
         distance = (squares[0] / variance[0].clip(1e-12)).mean(axis=1)

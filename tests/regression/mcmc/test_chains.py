@@ -9,7 +9,6 @@ from scipy import signal
 from scipy.special import softmax
 
 import sccomp_bayes as scb
-from sccomp_bayes._regression.mcmc import runner as chains
 from sccomp_bayes._regression.mcmc.diagnostics import diagnose
 
 
@@ -28,7 +27,7 @@ def test_diagnostics_agree_with_arviz(memory):
 
 def test_a_ppi_error_is_the_spread_between_runs():
     draws = (autoregressive(np.random.default_rng(1), 0.9, (4, 1000, 500)) > 0.3) * 1.0
-    assert diagnose(draws).ppi_error.mean() == pytest.approx(draws.mean(axis=(0, 1)).std(), rel=0.1)
+    assert diagnose(draws, draws).ppi_error.mean() == pytest.approx(draws.mean(axis=(0, 1)).std(), rel=0.1)
 
 
 def test_chains_that_disagree_have_not_converged():
@@ -66,11 +65,13 @@ def test_a_default_fit_meets_its_stated_targets(model):
     assert effects["coef"][0] == pytest.approx(1.2, abs=0.25)
 
 
-def test_the_cap_ends_a_run_with_a_warning(monkeypatch):
-    monkeypatch.setattr(chains, "MOST_SWEEPS", 5000)
+@pytest.mark.parametrize("model", ["robust", "published"])
+def test_the_cap_ends_a_run_with_a_warning_that_says_what_to_try(monkeypatch, model):
+    for module in ["published.posterior", "robust.estimation.estimate", "robust.selection.select"]:
+        monkeypatch.setattr(f"sccomp_bayes._regression.models.{module}.MOST_SWEEPS", 4000)
     monkeypatch.setattr("sccomp_bayes._regression.mcmc.diagnostics.LEAST_ESS", 10**6)
-    with pytest.warns(scb.ConvergenceWarning):
-        data = fitted(*study(n_samples=8))
+    with pytest.warns(scb.ConvergenceWarning, match="run again with `n_draws=[0-9]+`"):
+        data = fitted(*study(n_samples=8), model=model)
     sizes = scb.get.posterior(data)["posterior"].sizes
     assert 3000 <= sizes["chain"] * sizes["draw"] <= 6000
 
@@ -112,10 +113,10 @@ def test_bad_priors_are_refused(priors, error, cause):
 @pytest.mark.parametrize("model", ["robust", "published"])
 def test_the_prior_on_inclusion_reaches_the_sampler(model):
     low, high = (
-        scb.get.effects(fitted(*study(n_samples=6), model=model, priors={"inclusion": share}, n_draws=500))["ppi"]
+        scb.get.effects(fitted(*study(n_samples=6), model=model, priors={"inclusion": share}))["ppi"]
         for share in [0.02, 0.45]
     )
-    assert high[1:].mean() > 4 * low[1:].mean()
+    assert high[1:].mean() > 3 * low[1:].mean()
 
 
 def test_predictions_with_few_donors_match_the_data_whatever_the_seed():

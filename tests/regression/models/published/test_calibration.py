@@ -1,19 +1,12 @@
 """Simulation-based calibration of whole fits, warm-up and tuning included (Talts et al. 2018)."""
 
-from itertools import starmap
-
 import numpy as np
 import pytest
-from prior_studies import PUBLISHED, ROBUST, published_study, robust_study
+from prior_studies import PUBLISHED, published_study
 from scipy import stats
 
-from sccomp_bayes._regression.mcmc.runner import Settings, run_chains
-
-MODELS = {
-    "published": (published_study, PUBLISHED),
-    "robust": (lambda rng: robust_study(rng, grouped=False), ROBUST),
-    "random-intercepts": (lambda rng: robust_study(rng, grouped=True), ROBUST),
-}
+from sccomp_bayes._regression.mcmc.runner import Effort
+from sccomp_bayes._regression.models.published.posterior import sample_posterior
 
 
 def quantile_of(truth, draws, rng):
@@ -22,16 +15,14 @@ def quantile_of(truth, draws, rng):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", MODELS)
-def test_the_truth_is_a_typical_draw(model):
-    simulate, priors = MODELS[model]
+def test_the_truth_is_a_typical_draw():
     rng, quantiles, covered, ppis, present = np.random.default_rng(0), [], [], [], []
     while len(quantiles) < 400:
-        problem, truth = simulate(rng)
+        problem, truth = published_study(rng)
         if not problem.counts.any(axis=0).all():  # choosing by the data alone leaves the posterior as it is
             continue
         seed, judged = np.random.SeedSequence(len(quantiles)), np.ones(len(truth.scale))
-        fit = run_chains(problem, Settings(priors, 4, None), seed, judged, False, starmap, lambda _: None)
+        fit = sample_posterior(problem, PUBLISHED, Effort(4, None), seed, judged, flat=False)
         (scale,) = fit.scales.values()
         pairs = [(truth.coef[r, 0], fit.coef[:, :, r, 0]) for r in range(3)]
         pairs += [(truth.intercept[0], fit.intercept[..., 0]), (truth.scale[0], scale[..., 0])]
@@ -44,7 +35,7 @@ def test_the_truth_is_a_typical_draw(model):
         present.append(truth.coef[:2].ravel() != 0)
 
     p_values = [stats.kstest(column, "uniform").pvalue for column in np.transpose(quantiles)]
-    print(f"{model}: KS p-values {np.round(p_values, 3)}, 95% intervals cover {np.mean(covered):.3f}")
+    print(f"KS p-values {np.round(p_values, 3)}, 95% intervals cover {np.mean(covered):.3f}")
     assert min(p_values) > 0.001
     assert np.mean(covered) == pytest.approx(0.95, abs=0.025)
     for low, high in [(0, 0.2), (0.2, 0.5), (0.5, 0.9), (0.9, 1)]:

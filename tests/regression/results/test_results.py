@@ -15,7 +15,7 @@ from pandas.testing import assert_frame_equal
 from scipy.special import softmax
 
 import sccomp_bayes as scb
-from sccomp_bayes._regression.mcmc import sampling
+from sccomp_bayes._regression import sampling
 from sccomp_bayes._regression.results.selection import q_values
 from sccomp_bayes._regression.results.summary import summarise
 
@@ -98,11 +98,11 @@ def test_contrasts(table, sampled, model):
     np.testing.assert_allclose(years[["ppi", "coef"]], effects.loc["age", ["ppi", "coef"]] * [1, 30], atol=1e-5)
 
 
-def test_predictions_average_over_the_noise(table, samples, counts, sampled):
+def test_predictions_summarise_the_draws(table, samples, counts, sampled):
     scb.tl.dm_regression(table, "~ age + sex")
     [(problem, posterior)] = sampled
     logs = posterior.intercept[:, :, None] + problem.x @ posterior.coef
-    expected = softmax(logs[..., None, :] + posterior.noise, axis=-1).mean(axis=-2).reshape(400, -1)
+    expected = softmax(logs, axis=-1).reshape(400, -1)
     found = scb.get.predict(table)
     np.testing.assert_allclose(found["proportion"], expected.mean(axis=0), rtol=1e-4)
     np.testing.assert_allclose(found[["lower", "upper"]].T, np.sort(expected, axis=0)[[9, -10]], rtol=1e-4)
@@ -123,7 +123,7 @@ def test_the_fold_change_is_that_of_the_proportions(table, sampled, monkeypatch)
         posterior = next(made_up(problems, **options))
         coef = np.zeros_like(posterior.coef)
         coef[..., 0] = np.log(3)
-        yield replace(posterior, coef=coef, intercept=0 * posterior.intercept, noise=np.zeros((1, 6)))
+        yield replace(posterior, coef=coef, intercept=0 * posterior.intercept)
 
     monkeypatch.setattr(sampling, "fit", one_type_triples)
     scb.tl.dm_regression(table, "~ sex", model="published")
@@ -225,7 +225,7 @@ def test_any_label_survives(counts, samples, sampled, tmp_path, names):
 
 def test_a_fit_of_format_1_is_still_read():
     """Five cell types of the simulated study, as 0.1.0 saved them under anndata 0.12. Never write this file again."""
-    data = ad.read_h5ad(Path(__file__).parents[1] / "stored/format_1/simulated_study.h5ad")
+    data = ad.read_h5ad(Path(__file__).parents[2] / "stored/format_1/simulated_study.h5ad")
     assert scb.get.effects(data).loc[7, ["cell_type", "ppi", "coef"]].tolist() == ["NK", 1, pytest.approx(-1.3738995)]
     assert scb.get.contrast(data, "age", 70, 40, nodes=True)["coef"][0] == pytest.approx(-0.261497, rel=1e-4)
     expected = scb.get.predict(data, {"age": 50, "disease": "fibrosis"})
@@ -286,7 +286,7 @@ def test_slow_chains_and_outliers_are_named(table, sampled, monkeypatch, caplog)
     def troubled(problems, **options):
         posterior = next(made_up(problems, **options))
         posterior.convergence.r_hat[0, 2] = 1.5
-        posterior.sample_check["outlier"][5] = True
+        posterior.checks.samples["outlier"][5] = True
         yield replace(posterior, convergence=replace(posterior.convergence, reached=False))
 
     monkeypatch.setattr(sampling, "fit", troubled)

@@ -1,1 +1,0 @@
-"""Compiled samplers of the regression."""

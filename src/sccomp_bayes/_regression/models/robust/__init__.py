@@ -1,0 +1,1 @@
+"""The default model: estimate every effect, then select among the estimates."""

@@ -1,0 +1,1 @@
+"""Stage 1: every coefficient of every cell type, with no selection and no shrinkage."""

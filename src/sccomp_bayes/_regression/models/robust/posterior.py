@@ -1,0 +1,91 @@
+"""Both stages of the default model, for the effects that a fit reports."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...mcmc.predictive import predictive_checks
+from ...mcmc.runner import Effort, evenly
+from ...problem import Checks, Effect, Problem
+from ..priors import RobustPriors
+from .estimates import Scatter
+from .estimation.estimate import draw_scatter, estimate, sweep_nanoseconds
+from .estimation.measurements import Measurements
+from .mean_shares import mean_share_draws
+from .selection import select
+from .selection.priors import SelectionPriors
+from .stages import TwoStages
+from .variability import estimate_variability
+
+_MEAN_SHARE_DRAWS = 400
+_NOISE_DRAWS = 250
+_VARIABILITY_SIZE = 0.7
+"""The typical log ratio of SDs, where there is one: twofold."""
+
+
+@dataclass(frozen=True)
+class TwoStagePosterior:
+    """Only a flat fit has `checks` and `scatter`."""
+
+    stages: TwoStages
+    effects: list[Effect]
+    mean_shares: np.ndarray
+    scales: dict[str, np.ndarray]
+    reached: bool
+    checks: Checks | None = None
+    scatter: Scatter | None = None
+    variability: list[Effect] | None = None
+
+
+def sample_posterior(
+    problem: Problem,
+    priors: RobustPriors,
+    effort: Effort,
+    seed: np.random.SeedSequence,
+    shares: np.ndarray,
+    *,
+    flat: bool,
+) -> TwoStagePosterior:
+    """Sample until the types with `shares` in a reported effect have converged."""
+    first_seed, second_seed, other_seed = seed.spawn(3)
+    n_effects = len(problem.report) + (0 if problem.variability is None else len(problem.variability.report))
+    costs = np.cumsum([1500 * sweep_nanoseconds(problem), 4500 * n_effects * select.sweep_nanoseconds(len(shares))])
+    halfway, rng = 0.9 * costs[0] / costs[1], np.random.default_rng(other_seed)
+    first = estimate(problem, effort.part(0, halfway), first_seed, shares)
+    stages = TwoStages(
+        first.estimates,
+        first.convergence.r_hat.max(axis=0),
+        first.convergence.ess.min(axis=0),
+        shares,
+        SelectionPriors.of(priors),
+        effort.n_chains,
+        effort.n_draws,
+        int(second_seed.generate_state(1)[0]),
+        problem.report,
+    )
+    tasks = [(stages, weights) for weights in problem.report]
+    if problem.variability is not None:
+        measured = Measurements(first.chains[0].data.value, first.chains[0].data.variance)
+        spread = estimate_variability(problem, measured, first.estimates.mean, problem.variability.x, rng)
+        smaller, no_chains = replace(stages.priors, effect_size=_VARIABILITY_SIZE), np.ones(len(shares))
+        of_spread = replace(stages, estimates=spread, priors=smaller, r_hat=no_chains, ess=np.inf * no_chains)
+        tasks += [(of_spread, weights) for weights in problem.variability.report]
+    effects, later = [], effort.part(halfway, 0.9)
+    for effect in effort.run(TwoStages.effect, tasks):
+        effects.append(effect)
+        if later.progress:
+            later.progress(len(effects) / n_effects)
+
+    n_kept = first.noise_scale.shape[1]
+    posterior = TwoStagePosterior(
+        stages,
+        effects[: len(problem.report)],
+        mean_share_draws(problem, first.estimates, _MEAN_SHARE_DRAWS, rng),
+        {"noise_scale": first.noise_scale[:, evenly(n_kept, min(n_kept, _NOISE_DRAWS))]},
+        first.convergence.reached and all(effect.reached for effect in effects),
+        variability=effects[len(problem.report) :] or None,
+    )
+    if not flat:
+        return posterior
+    chains, scatter = draw_scatter(first.chains, effort)
+    return replace(posterior, checks=predictive_checks(problem, chains, effort), scatter=scatter)

@@ -1,0 +1,76 @@
+"""Running stage 2 on one comparison."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ....lineages import shares_of, sum_by_lineage
+from ....mcmc.diagnostics import diagnose, judged
+from ....mcmc.runner import Draws, Effort, Sampler, run_chains
+from ....problem import Convergence
+from ..estimates import Evidence
+from .blocks import related_blocks
+from .priors import SelectionPriors
+
+MOST_SWEEPS = 32_000
+_KEPT = 4000
+
+
+@dataclass(frozen=True)
+class Selected:
+    """The result of stage 2, with cell types on the last axis."""
+
+    draws: np.ndarray
+    """By chain and draw, relative to the median type of each lineage."""
+    convergence: Convergence
+    estimate: np.ndarray
+    std_error: np.ndarray
+    """Stage 1's, relative to the same."""
+
+
+def sweep_nanoseconds(n_types: int) -> float:
+    """Roughly what a sweep takes."""
+    return 300.0 * (n_types + 10)
+
+
+def select(
+    evidence: Evidence, priors: SelectionPriors, effort: Effort, seed: np.random.SeedSequence, shares: np.ndarray
+) -> Selected:
+    """Sample until the types with `shares` in a reported effect have converged."""
+    from .chain import SelectionChain  # reading a stored fit should not wait for numba
+
+    def judge(_: list[SelectionChain], draws: Draws) -> tuple[Convergence, float]:
+        effects = _about_medians(draws["effects"], evidence)[..., shares > 0]
+        convergence, need = judged(diagnose(effects, np.sign(effects)).stacked(), shares[shares > 0])
+        return convergence, need.max()
+
+    start = partial(SelectionChain, evidence, priors.grid(), related_blocks(evidence, priors))
+    first = 2 * max(_KEPT // effort.n_chains // 2, 250)
+    lengths = {"warm_up": 100, "first_draws": first, "usual_draws": first, "most_sweeps": MOST_SWEEPS}
+    sampler = Sampler(start, judge, sweep_nanoseconds(len(shares)), **lengths, fixed_length=True)
+    _, draws, convergence = run_chains(sampler, effort, seed)
+    effects = _about_medians(draws["effects"], evidence)
+    return Selected(effects, convergence, *_unshrunk(evidence, np.concatenate(effects)))
+
+
+def _about_medians(effects: np.ndarray, evidence: Evidence) -> np.ndarray:
+    result = effects.copy()
+    for lineage in range(evidence.n_shifts):
+        members = np.flatnonzero(evidence.lineages == lineage)
+        ordered = np.sort(effects[..., members])  # far quicker than `np.median`
+        result[..., members] -= ordered[..., [(len(members) - 1) // 2, len(members) // 2]].mean(axis=-1, keepdims=True)
+    return result
+
+
+def _unshrunk(evidence: Evidence, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Stage 1's estimates less the shift that stage 2 finds, and their errors, which include that of the shift."""
+    if not evidence.n_shifts:
+        return evidence.estimate, np.sqrt(evidence.variance)
+    lineages = evidence.lineages.astype(np.int64)
+    weights = shares_of(1 / evidence.variance, lineages)
+    level = sum_by_lineage(draws * weights, lineages)
+    centring = np.eye(len(weights)) - weights * (lineages[:, None] == lineages)
+    return centring @ evidence.estimate + level.mean(axis=0), np.sqrt(
+        evidence.variance_of(centring) + level.var(axis=0)
+    )

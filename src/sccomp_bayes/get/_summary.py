@@ -1,0 +1,94 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from .._regression.results.fitted import Fit
+from .._slots.container import Data
+from .._slots.store.regression import read_fit
+from ._effects import effects
+
+_OBSERVED = ["share", "baseline_share", "n_samples", "baseline_n_samples"]
+_REPORTED = [
+    *("log2_fold_change", "log2_fold_change_lower", "log2_fold_change_upper"),
+    *("estimate", "std_error", "coef", "lower", "upper", "ppi", "q_value", "selected"),
+]
+
+
+def summary(
+    data: Data,
+    *,
+    relative_to: str | Sequence[str] = "typical",
+    fdr: float = 0.05,
+    key: str = "dm_regression",
+    mod: str | None = None,
+) -> pd.DataFrame:
+    """The table for a supplement: each effect beside the observed shares and the sizes of its groups.
+
+    Parameters
+    ----------
+    data
+        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
+    relative_to
+        As in :func:`effects`.
+    fdr
+        The false discovery rate at which effects are `selected`.
+    key
+        The `key_added` of the fit.
+    mod
+        The modality of a MuData to read.
+
+    Returns
+    -------
+    A row per `covariate` and `cell_type`, with the columns of :func:`effects` that a paper reports, and:
+
+    `lineage`
+        The lineage of `within=`, or the largest node of the fit's tree that holds the type. Otherwise it is missing.
+    `share`, `baseline_share`
+        The type's mean observed proportion in the group and in its baseline. After `within=`, it is the share of the
+        lineage. A number with more than two values, or an interaction, has the `share` over all samples alone.
+    `n_samples`, `baseline_n_samples`
+        The samples that those means are over.
+
+    Examples
+    --------
+    >>> import sccomp_bayes as scb
+    >>> adata = scb.datasets.simulated_cells()
+    >>> scb.tl.cell_abundance(adata, "patient", "cell_type")
+    >>> scb.tl.dm_regression(adata, "~ disease")
+    >>> scb.get.summary(adata).loc[0, ["n_samples", "baseline_n_samples"]].tolist()
+    [18, 18]
+    """
+    fit, found = read_fit(data, mod, key), effects(data, relative_to=relative_to, fdr=fdr, key=key, mod=mod)
+    attrs, found.attrs = found.attrs, {}
+    table = found.assign(lineage=found["cell_type"].map(_lineages(fit))).join(
+        _observed(fit), on=["covariate", "cell_type"]
+    )
+    table = table[["cell_type", "lineage", "covariate", "unit", *_OBSERVED, *_REPORTED]]
+    table.attrs = attrs
+    return table
+
+
+def _lineages(fit: Fit) -> dict[str, str]:
+    if fit.tree is None:
+        return dict(zip(fit.counts.columns, fit.params.get("lineages", []), strict=False))
+    tree = fit.tree
+    largest = np.flatnonzero(tree.parent == len(tree.names) - 1)
+    return {member: tree.names[node] for node in largest for member in tree.members[node]}
+
+
+def _observed(fit: Fit) -> pd.DataFrame:
+    design, shares, parts = fit.design, fit.observed_shares, {}
+    bases = design.bases(fit.covariates)
+    for term in (term for term, adjusted in zip(design.terms, design.adjusted, strict=True) if not adjusted):
+        has_groups = len(term) == 1 and design.factors[term[0]].kind != "numeric"
+        for level, effect in enumerate(replace(design, terms=[term], adjusted=[False]).effects(), 1):
+            group, baseline = (
+                (shares[bases[term[0]][:, k] > 0.5] for k in [level, 0]) if has_groups else (shares, shares[:0])
+            )
+            columns = group.mean(), baseline.mean(), group.count(), baseline.count() * (1 if has_groups else np.nan)
+            parts[effect.name] = pd.concat(columns, axis=1, keys=_OBSERVED)
+    return pd.concat(parts).astype({"baseline_n_samples": "Int64"})
