@@ -52,9 +52,13 @@ class Equation:
 
 @dataclass(frozen=True)
 class Estimate:
-    """Each profile's amount, the `unknown` share of the RNA, and from 0 to 1 the `guard` that it calls for."""
+    """Each profile's amount, and their mixture over all genes with its average gene at 1.
+
+    `unknown` is the share of the RNA from cells with no reference, and `guard`, from 0 to 1, the care that it calls for.
+    """
 
     weights: np.ndarray
+    fitted: np.ndarray
     converged: bool
     unknown: float
     guard: float

@@ -56,7 +56,7 @@ def _fit_batch(model: Model, sizes: CellSizes, values: np.ndarray, is_counts: np
         checkpoint()
         sample = Sample.of(row, whole)
         estimate = model.estimate(sample, seed)
-        (rna, fitted), amount = library.mixture(estimate.weights), estimate.weights.sum()
+        fitted, amount = estimate.fitted, estimate.weights.sum()
         fit = judge(sample, fitted)
         spread = assess(estimate, sample.read, fit.gap, library, sizes)
         offset = RESIDUAL_OFFSET + sample.read
@@ -75,7 +75,7 @@ def _fit_batch(model: Model, sizes: CellSizes, values: np.ndarray, is_counts: np
                 "checksum": checksum,
                 "is_counts": whole,
                 "converged": estimate.converged,
-                "amounts": amount * rna,
+                "amounts": library.by_type(estimate.weights),
                 "residuals": residuals.astype(np.float16),
                 "guard": estimate.guard,
             }

@@ -9,7 +9,7 @@ from anndata import AnnData
 from scipy import optimize, special, stats
 
 import sccomp_bayes as scb
-from sccomp_bayes._deconvolution.published.kernels import allocate_reads
+from sccomp_bayes._deconvolution.published.kernels import _log_mass_over, allocate_reads
 
 
 @pytest.mark.parametrize(
@@ -24,6 +24,24 @@ def test_reads_are_binomial(n, p):
     edges = np.unique([-1, *stats.binom.ppf([0.002, *np.linspace(0.02, 0.98, 25), 0.998], n, p), n])
     expected = np.diff(stats.binom.cdf(edges, n, p)) * len(draws)
     assert stats.chisquare(np.histogram(draws, edges + 0.5)[0], expected).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(("n", "p", "k"), [(21, 0.5, 0), (21, 0.5, 21), (900, 0.02, 3), (1e7, 0.4, 4_003_000)])
+def test_the_rejection_bound_is_the_binomial_mass(n, p, k):
+    expected = stats.binom.logpmf(k, n, p) - stats.binom.logpmf(np.floor((n + 1) * p), n, p) - np.log(0.3)
+    assert _log_mass_over(0.3, float(n), p, float(k)) == pytest.approx(expected, abs=1e-6)
+
+
+def test_the_reads_of_many_genes_are_independent():
+    rng, reads, totals = np.random.default_rng(0), np.empty(3), []
+    profiles, counts = rng.random((3, 300), np.float32), np.round(rng.lognormal(3, 2, 300))
+    weights = np.array([0.6, 0.3, 0.1])
+    for seed in rng.integers(2**63, size=4000):
+        allocate_reads(profiles, counts, weights, np.arange(3), seed, reads)
+        totals.append(reads.copy())
+    chances = weights[:, None] * profiles / (weights @ profiles)
+    scores = (totals - chances @ counts) / np.sqrt((chances * (1 - chances)) @ counts)
+    np.testing.assert_allclose([scores.mean(axis=0), scores.std(axis=0) - 1], 0, atol=0.05)
 
 
 PROFILES = np.array([[6, 3, 1], [2, 7, 1], [1, 2, 7]]) / 10

@@ -130,7 +130,7 @@ def _aligned(study: Study, bulk_genes: pd.Index) -> tuple[np.ndarray, ...]:
     for start in range(0, len(names), 64):
         rows = slice(start, start + 64)
         values = study.values[rows].astype(np.float64)
-        known = np.where(np.isnan(values), 0, values)
+        known = np.where(gaps, 0, values) if (gaps := np.isnan(values)).any() else values
         whole[rows], totals[rows] = checked_rows(known, names[rows], "references", _FIX), known.sum(axis=1)
         shares[rows] = select(values) / np.maximum(totals[rows], 1e-300)[:, None]
     if (totals == 0).any():

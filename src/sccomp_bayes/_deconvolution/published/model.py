@@ -17,7 +17,8 @@ from .gibbs import posterior_means
 from .priors import resolve_priors
 
 _EM_STEPS, _EM_TOLERANCE = 20_000, 1e-8
-_LEADING_SHARE, _LEAST_LEADING = 6, 1000
+_ROUGH, _FINE = 0.02, 2e-6  # the last step leaves about the square of what it promised
+_LEADING_SHARE, _LEAST_LEADING = 8, 800
 
 
 class Published:
@@ -40,28 +41,30 @@ class Published:
 
     def estimate(self, sample: Sample, seed: int) -> Estimate:
         """Fit one sample."""
-        observed, counts = sample.observed * self._expressed, sample.values * self._expressed
+        observed = sample.observed * self._expressed
         mode = self._mode(observed)
         total, converged = mode.weights.sum(), mode.converged
         weights = mode.weights / total
         if self.method == "em":
-            weights, converged = self._em(counts, weights)
+            weights, converged = self._em(sample.values * self._expressed, weights)
         elif self.method == "gibbs":
             # Seeded by its own counts too, a sample's draws do not depend on its place among the others.
             rng = np.random.default_rng([seed, zlib.crc32(sample.values.tobytes())])
+            counts = sample.values * self._expressed
             weights = posterior_means(self.library, self.priors, counts, weights, self.n_draws, self.n_warmup, rng)
             converged = True
-        unknown = self.survey.unknown_cells.estimate(sample, *self.library.mixture(weights))
+        rna, mixed = self.library.mixture(weights)
+        unknown = self.survey.unknown_cells.estimate(sample, rna, mixed)
         fitted, weights = mode.fitted[self._leading], weights * total
         leverage, residuals = 1 / (fitted + 1e-3), observed[self._leading] - fitted
         equation = Equation(self._profiles, self._shares, self._means, self._variances, leverage, residuals, weights)
-        return Estimate(weights, converged, unknown.share, unknown.guard, equation)
+        return Estimate(weights, mixed, converged, unknown.share, unknown.guard, equation)
 
     def _mode(self, observed: np.ndarray) -> Mixture:
         leading, start = observed[self._leading], None
         if len(leading) < len(observed) and leading.any():
-            start = minimise(self._profiles, multinomial(leading), 1e-3).weights
-        return minimise(self.library.profiles, multinomial(observed), 1e-7, start)
+            start = minimise(self._profiles, multinomial(leading), _ROUGH).weights
+        return minimise(self.library.profiles, multinomial(observed), _FINE, start)
 
     def _em(self, counts: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, bool]:
         """The paper's EM algorithm, on the products of mu and psi."""

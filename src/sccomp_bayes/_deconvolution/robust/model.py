@@ -17,7 +17,7 @@ _HALF_POOLED = 0.4  # misfit at which a type's profile is half the blend of its 
 _EVENING = 0.2  # how fast the fractions are drawn towards each other as the misfit grows
 _EXCESS, _GUARDED_ROUNDS = 1.4, 4  # beside unknown cells, a gene at this multiple of its fit counts half
 _ANY_GENE = 0.2  # what unknown cells are expected to have of a gene that a known type lacks
-_ROUGH, _FINE = 1e-3, 1e-6
+_ROUGH, _FINE = 3e-3, 3e-6
 
 
 class Robust:
@@ -67,7 +67,7 @@ class Robust:
         variances = library.members(shares) @ profiles**2 - means**2
         equation = Equation(profiles, shares, means, variances, leverage, observed - mixture.fitted, weights)
         weights = evened(weights, library, misfit(observed, mixture.fitted, importance))
-        return Estimate(weights, mixture.converged, unknown.share, unknown.guard, equation)
+        return Estimate(weights, library.mixture(weights)[1], mixture.converged, unknown.share, unknown.guard, equation)
 
 
 def misfit(observed: np.ndarray, fitted: np.ndarray, importance: np.ndarray) -> float:
