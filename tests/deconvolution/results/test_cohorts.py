@@ -78,7 +78,7 @@ def test_expression_is_not_called_as_abundance(tissue, form, tmp_path):
     bulk.write_h5ad(tmp_path / "bulk.h5ad")
     forms = {"slice": bulk[:3:-1].copy(), "table": scb.get.abundance(bulk)[2:, ::-1].copy(), "samples": bulk}
     with pytest.warns(scb.DataWarning, match="change with 'group'.*intervals are widened"):
-        calls(forms[form] if form in forms else ad.read_h5ad(tmp_path / "bulk.h5ad"))
+        assert calls(forms[form] if form in forms else ad.read_h5ad(tmp_path / "bulk.h5ad")) == []
 
 
 def test_a_real_change_is_called_with_no_warning(tissue):

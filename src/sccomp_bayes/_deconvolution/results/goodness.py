@@ -25,7 +25,7 @@ def judge(sample: Sample, fitted: np.ndarray) -> Goodness:
     observed, offset = sample.single, np.float32(_OFFSET + 2 * sample.read)
     seen, expected = np.log(observed + offset), np.log(fitted + offset)
     excess = seen - expected
-    typical = np.sort(excess[observed + fitted > 1.99])
+    typical = np.sort(excess.take((observed + fitted > 1.99).nonzero()[0]))
     above = (excess > typical[len(typical) // 2] + _FAR).nonzero()[0]  # foreign reads lower every other gene's share
     genes = np.full(N_UNEXPLAINED, -1)
     genes[: len(above)] = above[np.argsort(-excess[above])[:N_UNEXPLAINED]]

@@ -86,7 +86,7 @@ class UnknownCells:
         offset = np.float32(_OFFSET + sample.read + self._read / 2)
         seen, expected = sample.single + offset, fitted + offset
         commonness = self._lowest[expressed] / (fitted[expressed] + np.float32(0.05))
-        common = expressed[commonness >= _at(commonness, 2 / 3)]
+        common = expressed.compress(commonness >= _at(commonness, 2 / 3))
         usual = np.log(seen[common] / expected[common])
         centre = _at(usual, 0.5)
         usual -= centre

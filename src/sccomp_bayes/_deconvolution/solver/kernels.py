@@ -35,6 +35,27 @@ def project(profiles: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
+def gram(profiles: np.ndarray, rows: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
+    """`out = A @ A.T`, for `A = profiles[rows] * scale`. The count of `rows` is a multiple of three.
+
+    Three rows meet three, so that nine sums stay in registers. For a few rows this is several times as fast as BLAS.
+    """
+    for i in range(0, len(rows), 3):
+        for j in range(0, i + 1, 3):
+            a, b, c, x, y, z = rows[i], rows[i + 1], rows[i + 2], rows[j], rows[j + 1], rows[j + 2]
+            ax = ay = az = bx = by = bz = cx = cy = cz = np.float32(0)
+            for g in range(len(scale)):
+                weight = scale[g] * scale[g]
+                first, second, third = weight * profiles[a, g], weight * profiles[b, g], weight * profiles[c, g]
+                left, middle, right = profiles[x, g], profiles[y, g], profiles[z, g]
+                ax, ay, az = ax + first * left, ay + first * middle, az + first * right
+                bx, by, bz = bx + second * left, by + second * middle, bz + second * right
+                cx, cy, cz = cx + third * left, cy + third * middle, cz + third * right
+            for k, total in enumerate((ax, ay, az, bx, by, bz, cx, cy, cz)):
+                out[i + k // 3, j + k % 3] = out[j + k % 3, i + k // 3] = total
+
+
+@kernel
 def relative_loss(
     observed: np.ndarray,
     offset: float,

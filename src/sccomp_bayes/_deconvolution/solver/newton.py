@@ -6,10 +6,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .kernels import minimise_quadratic, mix, poisson_loss, project, relative_loss
+from .kernels import gram, minimise_quadratic, mix, poisson_loss, project, relative_loss
 
 TAIL = 8.0  # with relative errors, no gene pulls harder than about this many that are twice their fit
 _NEWCOMERS = 32  # profiles that may join the working set in one step, beyond doubling it
+_FEW = 150  # profiles, beyond which BLAS is the faster way to their products
 _MOST_STEPS = 200
 _NEAR = 1e-6  # promised gain below which the minimum is near
 
@@ -51,7 +52,7 @@ def minimise(profiles: np.ndarray, loss: Loss, tolerance: float, start: np.ndarr
         project(profiles, slope, gradient)
         rows, complete = _working_set(weights, gradient)
         direction = np.zeros(n_profiles)
-        direction[rows] = _newton_step(profiles[rows], scale, gradient[rows], weights[rows])
+        direction[rows] = _newton_step(_hessian(profiles, rows, scale), gradient[rows], weights[rows])
         promise, step = -float(gradient @ direction), 1.0
         while True:
             trial = weights + step * direction
@@ -75,11 +76,19 @@ def _working_set(weights: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray,
     return np.where(present, -np.inf, gradient).argsort(kind="stable")[:room], False
 
 
-def _newton_step(chosen: np.ndarray, scale: np.ndarray, gradient: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The move to the minimum of the loss's quadratic model. `chosen` is overwritten."""
+def _hessian(profiles: np.ndarray, rows: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    if (size := len(rows)) > _FEW:
+        scaled = profiles[rows] * scale
+        return (scaled @ scaled.T).astype(np.float64)
+    padded = np.zeros(size + -size % 3, np.intp)
+    padded[:size], products = rows, np.empty((len(padded), len(padded)))
+    gram(profiles, padded, scale, products)
+    return products[:size, :size].copy()
+
+
+def _newton_step(hessian: np.ndarray, gradient: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The move to the minimum of the loss's quadratic model."""
     size, target = len(weights), weights.copy()
-    chosen *= scale
-    hessian = (chosen @ chosen.T).astype(np.float64)
     hessian.ravel()[:: size + 1] *= 1 + 2e-6  # outweighs single-precision rounding, and does not move the optimum
     workspace = np.empty(size, np.int64), np.empty((size + 1, size))
     minimise_quadratic(hessian, hessian @ weights - gradient, target, *workspace)
