@@ -54,7 +54,7 @@ class Equation:
 class Estimate:
     """Each profile's amount, and their mixture over all genes with its average gene at 1.
 
-    `unknown` is the share of the RNA from cells with no reference, and `guard`, from 0 to 1, the care that it calls for.
+    `unknown` is the share of the RNA from cells with no reference, and `guard` the care that it calls for, up to 1.
     """
 
     weights: np.ndarray

@@ -80,7 +80,7 @@ def _binomials(trials: np.ndarray, chances: np.ndarray, state: np.uint64, out: n
 
 @subroutine
 def _by_inversion(places: np.ndarray, n: np.ndarray, p: np.ndarray, state: np.uint64, out: np.ndarray) -> np.uint64:
-    """All draws step up together, and each leaves once its uniform is used up. `places`, `n` and `p` are overwritten."""
+    """All draws step up together, each until its uniform is used up. `places`, `n` and `p` are overwritten."""
     size, k = len(places), 0.0
     rest, mass = np.empty(size), np.empty(size)
     for i in range(size):
