@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from artists import caption, labels, marks, shares_of, star_places
+from artists import caption, labels, marks, shares_of, spans, star_places
 
 import sccomp_bayes as scb
 from sccomp_bayes.get._wording import effect_wordings
@@ -145,3 +145,19 @@ def test_the_ordination_is_a_principal_component_analysis(cells):
     assert np.corrcoef(scores[:, 1], logs[driver])[0, 1] > 0
     with pytest.raises(ValueError, match="from 1 to 9"):
         scb.pl.ordination(cells, components=(1, 10))
+
+
+def test_variance_figures_hold_the_table_of_terms(paired):
+    overall, each = scb.get.terms(paired), scb.get.terms(paired, by_type=True)
+    each = 100 * each.pivot(index="cell_type", columns="term", values="variance_explained")[overall["term"]]
+    ax = scb.pl.variance(paired, labels={"time": "Visit"})
+    assert labels(ax.yaxis) == ["Visit", "Donor (random)", "Unexplained"]
+    np.testing.assert_allclose([bar.get_width() for bar in ax.patches], 100 * overall["variance_explained"])
+    np.testing.assert_allclose(marks(ax, "samples").get_offsets()[:, 0], each.to_numpy().ravel())
+    assert list(marks(ax, "selected").get_offsets()[:, 1]) == [0]
+    ax = scb.pl.variance(paired, by_type=True)
+    assert labels(ax.yaxis)[0] == "B"
+    for bars in ax.collections:
+        np.testing.assert_allclose(
+            np.diff(spans(bars, 0))[:, 0], each.loc[labels(ax.yaxis), bars.get_label()], atol=1e-4
+        )

@@ -61,6 +61,7 @@ REGRESSION = {
     "boxes": lambda data: scb.pl.composition(data, "group", kind="boxes"),
     "diagnostics": lambda data: scb.pl.diagnostics(data),
     "ordination": lambda data: scb.pl.ordination(data, "group"),
+    "variance": lambda data: scb.pl.variance(data, by_type=True),
 }
 DECONVOLUTION = {
     "bars": lambda data, truth: scb.pl.fractions(data, "stage"),

@@ -57,6 +57,24 @@ def contrast_label(column: str, level: Any, baseline: Any, at: Mapping[str, Any]
     return _comparison(column, words[0], words[1], _are_vague(sides[0] + sides[1])) + where
 
 
+def term_label(term: str, kind: str) -> str:
+    """A row of `get.terms` in words."""
+    if kind == "residual":
+        return "Unexplained"
+    if kind == "random":
+        slope, _, grouping = term[1:-1].partition("|")
+        return (
+            f"{_crossed_label(grouping)} (random)"
+            if slope == "1"
+            else f"{_crossed_label(slope)} by {grouping} (random)"
+        )
+    return _crossed_label(term) + " (adjusted for)" * (kind == "adjusted")
+
+
+def _crossed_label(term: str) -> str:
+    return " × ".join(map(column_label, term.split(":")))
+
+
 def column_label(column: str) -> str:
     """Such as "Age group" for `age_group`, and "BMI" for `bmi`. A name with a capital keeps its case."""
     words = column.replace("_", " ").strip() or column

@@ -9,6 +9,7 @@ from ._intervals import credible_intervals
 from ._ordination import ordination
 from ._proportions import proportions
 from ._reference_weights import reference_weights
+from ._variance import variance
 
 __all__ = [
     "blend_fit",
@@ -23,4 +24,5 @@ __all__ = [
     "ppi_heatmap",
     "proportions",
     "reference_weights",
+    "variance",
 ]
