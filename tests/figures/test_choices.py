@@ -161,3 +161,29 @@ def test_variance_figures_hold_the_table_of_terms(paired):
         np.testing.assert_allclose(
             np.diff(spans(bars, 0))[:, 0], each.loc[labels(ax.yaxis), bars.get_label()], atol=1e-4
         )
+
+
+@pytest.mark.parametrize(
+    ("reference", "words"), [("total", "share of all cells"), ("A", "ratio to A"), (["A", "D"], "ratio to A + D")]
+)
+def test_effects_can_be_relative_to_the_total_or_to_chosen_types(paired, reference, words):
+    table = scb.get.effects(paired, relative_to=reference).set_index("cell_type")
+    ax = scb.pl.coef_heatmap(paired, relative_to=reference, tree=True)
+    np.testing.assert_allclose(ax.collections[0].get_array().ravel(), table.loc[labels(ax.yaxis), "coef"])
+    assert words in scb.pl.credible_intervals(paired, relative_to=reference).get_xlabel()
+    assert f"relative to {words.split(' ', 2)[2]}" in caption(scb.pl.cladogram(paired, relative_to=reference))
+
+
+def test_a_fit_within_lineages_is_drawn_as_shares_of_them(paired, fit):
+    data, lineages = paired.copy(), dict(zip("ABCDEFGH", ["x", "x", "y", "y", "x", "x", "y", "y"], strict=True))
+    fit(data, "~ time + (1|donor)", within=lineages)
+    ax = scb.pl.proportions(data, cell_types="B")
+    shares = shares_of(data)
+    np.testing.assert_allclose(
+        marks(ax, "samples").get_offsets()[:, 1], 100 * shares["B"] / shares[list("ABEF")].sum(axis=1)
+    )
+    assert (ax.get_title(), ax.get_ylabel().replace("\n", " ")) == ("B\nof x", "Share of the lineage (%)")
+    ax = scb.pl.coef_heatmap(data)
+    assert (labels(ax.yaxis), texts(ax, "lineage")) == (list("ABEFCDGH"), ["x", "y"])
+    assert "B (of x)" in labels(scb.pl.credible_intervals(data).yaxis)
+    assert "within lineages" in caption(scb.pl.composition(data, "time", kind="boxes"))

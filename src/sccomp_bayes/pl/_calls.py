@@ -15,7 +15,7 @@ from ._text import counted
 
 Labels = Mapping[str, str] | None
 FEW_GROUPS = "†Tested among two or three groups, so the data cannot say which of them moved."
-_RUNNERS_UP = 10
+_RUNNERS_UP, _MOST_NAMED = 10, 2
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,23 @@ class Calls:
     @property
     def meaning(self) -> str:
         """What `coef` is."""
+        if self._reference:
+            return f"Change in ln({'share of' if self._is_of_total else 'ratio to'} {self._reference})"
         return "Change in ln(abundance)" + " within the lineage" * ("lineage" in self.table)
+
+    @property
+    def _is_of_total(self) -> bool:
+        return isinstance(self.about["relative_to"], str) and self.about["relative_to"] == "total"
+
+    @property
+    def _reference(self) -> str:
+        """What the cell types are measured against, unless that is the default."""
+        given = self.about["relative_to"]
+        if self._is_of_total:
+            return "the lineage" if "lineage" in self.table else "all cells"
+        if isinstance(given, str):
+            return "" if given == "typical" else given
+        return " + ".join(map(str, given)) if len(given) <= _MOST_NAMED else f"{len(given)} chosen cell types"
 
     def baseline(self, column: str) -> str:
         """The group that the others of `column` are compared with."""
@@ -56,7 +72,10 @@ class Calls:
     def verdict(self, n_selected: int, mark: str) -> str:
         """A caption's first sentences: what `mark` stands for, or that nothing was selected."""
         said = f"{mark}: {counted(n_selected, 'effect')} selected" if n_selected else "Nothing selected here"
-        said += f" at FDR {self.about['fdr']:g}" + ", as shares of their lineage" * ("lineage" in self.table)
+        said += f" at FDR {self.about['fdr']:g}"
+        said += (
+            f", relative to {self._reference}" if self._reference else ", within lineages" * ("lineage" in self.table)
+        )
         return said + (". " + "The fit has not converged." * (not self.about["converged"])).rstrip()
 
 

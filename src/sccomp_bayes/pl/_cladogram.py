@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, count, product
@@ -36,6 +36,7 @@ def cladogram(
     *,
     layout: Literal["circular", "rectangular"] = "circular",
     selected_only: bool = False,
+    relative_to: str | Sequence[str] = "typical",
     labels: Labels = None,
     fdr: float = 0.05,
     key: str = "dm_regression",
@@ -55,6 +56,8 @@ def cladogram(
         Leaves around a circle, or down a column. Rectangular panels share one column of names, and take less room.
     selected_only
         Draw only the branches that lead to a selected cell type or node.
+    relative_to
+        What each cell type is measured against, as in :func:`~sccomp_bayes.get.effects`.
     labels
         Your own words for covariates, such as `{"age": "Age, per 10 weeks"}`.
     fdr
@@ -82,13 +85,13 @@ def cladogram(
     >>> ax = scb.pl.cladogram(adata, "disease[fibrosis]")
     """
     check_option("layout", layout, ["circular", "rectangular"])
-    calls = Calls.of(data, labels=labels, fdr=fdr, key=key, mod=mod)
+    calls = Calls.of(data, labels=labels, relative_to=relative_to, fdr=fdr, key=key, mod=mod)
     names, about = choose("covariates", covariates, calls.words), calls.about
     table = calls.table[calls.table["covariate"].isin(names)]
     leaves, note = selected_types(table) if selected_only else (list(table["cell_type"]), "")
     table = table.assign(name=table["cell_type"], kind="leaf", few_groups=False)
     if about["tree"]:
-        nodes, _ = detached(get.node_effects(data, fdr=fdr, key=key, mod=mod))
+        nodes, _ = detached(get.node_effects(data, relative_to=relative_to, fdr=fdr, key=key, mod=mod))
         nodes = nodes[nodes["covariate"].isin(names)]
         table = pd.concat([table, nodes.assign(name=nodes["node"], kind="node")])
         # A selected node needs a branch to stand on.

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,7 @@ def ppi_heatmap(
     cell_types: Names = None,
     selected_only: bool = False,
     tree: bool = False,
+    relative_to: str | Sequence[str] = "typical",
     labels: Labels = None,
     fdr: float = 0.05,
     key: str = "dm_regression",
@@ -47,6 +49,8 @@ def ppi_heatmap(
         Draw only the cell types that have a selected effect.
     tree
         Order the rows by the tree of cell types, and draw it beside them with the names of its lineages.
+    relative_to
+        What each cell type is measured against, as in :func:`~sccomp_bayes.get.effects`.
     labels
         Your own words for covariates, such as `{"age": "Age, per 10 weeks"}`.
     fdr
@@ -70,7 +74,7 @@ def ppi_heatmap(
     >>> scb.tl.dm_regression(adata, "~ age + disease")
     >>> ax = scb.pl.ppi_heatmap(adata, fdr=0.1)
     """
-    calls = Calls.of(data, labels=labels, fdr=fdr, key=key, mod=mod)
+    calls = Calls.of(data, labels=labels, relative_to=relative_to, fdr=fdr, key=key, mod=mod)
     nodes = get.cell_type_tree(data, key=key, mod=mod) if tree else None
     grid = _Grid.of(calls, covariates, cell_types, selected_only, nodes)
     return _heatmap(calls, grid, grid.table["ppi"], "Probability of an effect (PPI)", ax, "Purples", 0, 1)
@@ -85,6 +89,7 @@ def coef_heatmap(
     tree: bool = False,
     scaled: bool = True,
     limit: float | None = None,
+    relative_to: str | Sequence[str] = "typical",
     labels: Labels = None,
     fdr: float = 0.05,
     key: str = "dm_regression",
@@ -110,6 +115,8 @@ def coef_heatmap(
         draw it per unit.
     limit
         The size of effect at both ends of the colour bar; by default the largest, and at least 0.5 if `scaled`.
+    relative_to
+        What each cell type is measured against, as in :func:`~sccomp_bayes.get.effects`.
     labels
         Your own words for covariates, such as `{"age": "Age, per 10 weeks"}`.
     fdr
@@ -133,7 +140,7 @@ def coef_heatmap(
     >>> scb.tl.dm_regression(adata, "~ age + disease")
     >>> ax = scb.pl.coef_heatmap(adata)
     """
-    calls = Calls.of(data, scaled=scaled, labels=labels, fdr=fdr, key=key, mod=mod)
+    calls = Calls.of(data, scaled=scaled, labels=labels, relative_to=relative_to, fdr=fdr, key=key, mod=mod)
     nodes = get.cell_type_tree(data, key=key, mod=mod) if tree else None
     grid = _Grid.of(calls, covariates, cell_types, selected_only, nodes)
     values = grid.table["coef"] * calls.steps(grid.table)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +30,7 @@ def credible_intervals(
     selected_only: bool = True,
     included: bool = True,
     scaled: bool = True,
+    relative_to: str | Sequence[str] = "typical",
     labels: Labels = None,
     fdr: float = 0.05,
     key: str = "dm_regression",
@@ -59,6 +60,8 @@ def credible_intervals(
     scaled
         Draw a number's effect for a round step near its SD, such as 10 years, so that covariates compare. Otherwise
         draw it per unit.
+    relative_to
+        What each cell type is measured against, as in :func:`~sccomp_bayes.get.effects`.
     labels
         Your own words for covariates, such as `{"age": "Age, per 10 weeks"}`.
     fdr
@@ -82,7 +85,7 @@ def credible_intervals(
     >>> scb.tl.dm_regression(adata, "~ age + disease")
     >>> ax = scb.pl.credible_intervals(adata, contrast=("age", 70, 40), selected_only=False)
     """
-    where: dict[str, Any] = {"fdr": fdr, "key": key, "mod": mod}
+    where: dict[str, Any] = {"relative_to": relative_to, "fdr": fdr, "key": key, "mod": mod}
     calls = _instead(Calls.of(data, scaled=scaled, **where), data, nodes, contrast, at, where)
     table, words = calls.table, relabelled(calls.words, labels)
     names = table["node" if nodes else "cell_type"]

@@ -189,8 +189,8 @@ def _pairing(samples: pd.DataFrame, current: Any, calls: Calls, pair_by: str | b
 
 
 def _covariate(samples: pd.DataFrame, column: str) -> pd.Series:
-    is_renamed = column in ("sample", "cell_type", "proportion", "lower", "upper", "observed")
-    return samples[column + "_covariate" * is_renamed].rename(column)
+    is_taken = column in ("sample", "cell_type", "proportion", "lower", "upper", "observed", "lineage")
+    return samples[f"{column}_covariate" if is_taken and f"{column}_covariate" in samples else column].rename(column)
 
 
 @dataclass(frozen=True)
