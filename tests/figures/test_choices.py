@@ -187,3 +187,11 @@ def test_a_fit_within_lineages_is_drawn_as_shares_of_them(paired, fit):
     assert (labels(ax.yaxis), texts(ax, "lineage")) == (list("ABEFCDGH"), ["x", "y"])
     assert "B (of x)" in labels(scb.pl.credible_intervals(data).yaxis)
     assert "within lineages" in caption(scb.pl.composition(data, "time", kind="boxes"))
+
+
+def test_of_too_many_intervals_each_covariate_keeps_its_greatest(cells):
+    table = scb.get.effects(cells).query("selected")
+    greatest = table.loc[table["coef"].abs().groupby(table["covariate"]).idxmax(), "cell_type"]
+    ax = scb.pl.credible_intervals(cells, n_effects=len(greatest))
+    assert [label for label in labels(ax.yaxis) if label] == list(greatest)
+    assert f"Only {len(greatest)} are drawn" in caption(ax)

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, count, product
 from string import ascii_lowercase
@@ -27,6 +27,7 @@ from ._tree import brackets, branches, lineages_of, positioned, runs
 
 _CLEARANCE = 0.11  # inches from the centre of a leaf to its name
 _MOST_DEPTH = 4.0
+_PAGE_AREA = 80  # square inches
 _TINT = 0.22
 
 
@@ -34,7 +35,7 @@ def cladogram(
     data: Data,
     covariates: Names = None,
     *,
-    layout: Literal["circular", "rectangular"] = "circular",
+    layout: Literal["auto", "circular", "rectangular"] = "auto",
     selected_only: bool = False,
     relative_to: str | Sequence[str] = "typical",
     labels: Labels = None,
@@ -54,6 +55,7 @@ def cladogram(
         The covariates that get a panel, named as in :func:`~sccomp_bayes.get.effects`; by default, all.
     layout
         Leaves around a circle, or down a column. Rectangular panels share one column of names, and take less room.
+        `"auto"` is circular, unless the panels would not fit a page.
     selected_only
         Draw only the branches that lead to a selected cell type or node.
     relative_to
@@ -84,7 +86,7 @@ def cladogram(
     >>> scb.tl.dm_regression(adata, "~ age + disease", tree=True)
     >>> ax = scb.pl.cladogram(adata, "disease[fibrosis]")
     """
-    check_option("layout", layout, ["circular", "rectangular"])
+    check_option("layout", layout, ["auto", "circular", "rectangular"])
     calls = Calls.of(data, labels=labels, relative_to=relative_to, fdr=fdr, key=key, mod=mod)
     names, about = choose("covariates", covariates, calls.words), calls.about
     table = calls.table[calls.table["covariate"].isin(names)]
@@ -102,7 +104,9 @@ def cladogram(
     lettered = table[table["selected"] & (table["kind"] == "node")].drop_duplicates("name")
     letters = dict(zip(lettered["name"], _letters(), strict=False))
 
-    shape = _Shape(lineages_of(tree), tree["level"].max(), layout == "circular")
+    shape = _Shape(lineages_of(tree), tree["level"].max(), layout != "rectangular")
+    if layout == "auto" and len(names) > 1 and len(names) * np.prod(shape.size(True)) > _PAGE_AREA:
+        shape = replace(shape, is_round=False)
     n_columns = balanced(len(names), max(1.4 * PAGE / shape.size(shape.is_round)[0], 1 if shape.is_round else 3))
     is_named = [shape.is_round or (k + 1) % n_columns == 0 or k + 1 == len(names) for k in range(len(names))]
     sheet = Sheet([shape.size(named) for named in is_named], n_columns, ax)

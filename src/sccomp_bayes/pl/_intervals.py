@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from .. import get
+from .._arguments import check_count
 from ..get._wording import Wording, contrast_label
 from ._calls import FEW_GROUPS, Calls, Labels, detached, relabelled, selected_or_probable
 from ._choices import Data, Names, choose
@@ -28,6 +29,7 @@ def credible_intervals(
     contrast: tuple[str, Any, Any] | None = None,
     at: Mapping[str, Any] | None = None,
     selected_only: bool = True,
+    n_effects: int = 60,
     included: bool = True,
     scaled: bool = True,
     relative_to: str | Sequence[str] = "typical",
@@ -55,6 +57,8 @@ def credible_intervals(
         Values of other covariates for `contrast`.
     selected_only
         Leave out the effects that are not selected. If none is, the ten most probable are drawn.
+    n_effects
+        With `selected_only`, the most effects to draw: the greatest of each covariate. The default fills a page.
     included
         Draw the `_included` columns, from the draws in which the effect is present. Otherwise use all draws.
     scaled
@@ -85,6 +89,7 @@ def credible_intervals(
     >>> scb.tl.dm_regression(adata, "~ age + disease")
     >>> ax = scb.pl.credible_intervals(adata, contrast=("age", 70, 40), selected_only=False)
     """
+    check_count("n_effects", n_effects, 1)
     where: dict[str, Any] = {"relative_to": relative_to, "fdr": fdr, "key": key, "mod": mod}
     calls = _instead(Calls.of(data, scaled=scaled, **where), data, nodes, contrast, at, where)
     table, words = calls.table, relabelled(calls.words, labels)
@@ -94,7 +99,9 @@ def credible_intervals(
     caption = [calls.verdict(table["selected"].sum(), "In colour")]
     if selected_only and cell_types is None:
         table, why = selected_or_probable(table)
-        caption[0] += why
+        caption[0] += why + f" Only {n_effects} are drawn, the greatest of each covariate." * (len(table) > n_effects)
+        ranks = table["coef"].abs().groupby(table["covariate"]).rank(method="first", ascending=False)
+        table = table.loc[ranks.nsmallest(n_effects).index]
     columns = [name + "_included" * included for name in ["coef", "lower", "upper"]]
     if included:
         caption.append("Means and 95% credible intervals are of the draws that include the effect.")

@@ -28,6 +28,7 @@ from ._scales import SCALE_NAMES, Scale, share_axis
 from ._text import SMALL, label_columns, width, wrap
 
 _MOST_SELECTED, _RUNNERS_UP, _CURVE_POINTS = 12, 4, 30
+_FEW_LEVELS, _MOST_WIDE = 8, 8  # with more levels, a page holds only two panels across
 _FLATTENED = 6  # times the greatest prediction: a sample that leaves the rest no room on a linear axis
 
 
@@ -58,8 +59,8 @@ def proportions(
     column
         The covariate's column, without level or transform; by default, the one with the most selected effects.
     cell_types
-        The cell types that get a panel. By default those with a selected effect of `column`, at most twelve; if there
-        is none, the four most probable.
+        The cell types that get a panel. By default those with a selected effect of `column`, as many as a page holds;
+        if there is none, the four most probable.
     groupby
         A covariate with groups, to draw apart; by default, the first that interacts with `column`.
     order
@@ -131,7 +132,7 @@ def proportions(
         heading = name if lineages is None else f"{name}\nof {lineages[name]}"
         _head(panel, heading, calls, effects[effects["cell_type"] == name], layout.levels)
     meaning = f"Share of {whole if lineages is None else 'the lineage'} (%)"
-    label_outer(sheet.panels, n_columns, wrap(column_label(column), breadth + 0.2), wrap(meaning, 1.4))
+    label_outer(sheet.panels, n_columns, wrap(column_label(column), breadth + 0.2), wrap(meaning, 1.55))
     if groupby is not None:
         entries: Any = [(Patch(facecolor=color), level) for level, color in of_groups.items()]
         legend(sheet.corner, entries, column_label(groupby))
@@ -161,16 +162,17 @@ def _panels_of(
 ) -> tuple[list[str], str]:
     """The cell types to draw, and the caption that says why."""
     names = choose("cell_types", cell_types, all_types)
+    most = _MOST_SELECTED if len(calls.about["variables"][column] or []) <= _FEW_LEVELS else _MOST_WIDE
     if effects.empty:
         caption = f"{column_label(column)} was adjusted for, and not tested."
-        return names[: _MOST_SELECTED if cell_types is None else None], caption
+        return names[: most if cell_types is None else None], caption
     why = ""
     if cell_types is None:
         # Of effects that are all but certain, the greatest come first.
         ranked = effects.assign(ppi=effects["ppi"].round(2), size=effects["coef_scaled"].abs())
         ranked = ranked.sort_values(["ppi", "size"], ascending=False)
         selected = list(ranked.loc[ranked["selected"], "cell_type"].unique())
-        names = selected[:_MOST_SELECTED] or list(ranked["cell_type"].unique()[:_RUNNERS_UP])
+        names = selected[:most] or list(ranked["cell_type"].unique()[:_RUNNERS_UP])
         if not selected:
             why = " The cell types with the most probable effects are drawn."
         elif len(selected) > len(names):
