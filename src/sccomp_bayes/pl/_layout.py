@@ -173,7 +173,7 @@ def _place(panels: Sequence[Axes], n_columns: int) -> list[Bbox]:
 def _fit_figure(figure: Figure, panels: Sequence[Axes], boxes: list[Bbox], caption: str) -> None:
     extras = [extra for ax in panels for extra in [*ax.child_axes, *ax.texts, ax.get_legend()] if extra]
     content = Bbox.union(boxes + [_in_inches(extra.get_tightbbox(), extra) for extra in extras])
-    content = content.padded(_MARGIN + 0.01 * min(content.width, PAGE), _MARGIN)
+    content = content.padded(_MARGIN + 0.02 * min(content.width, PAGE), _MARGIN)
     breadth, footer = content.width, 0.0
     if caption:
         breadth = max(breadth, 2.6)
