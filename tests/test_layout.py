@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import subprocess
 import sys
 from importlib.util import resolve_name
@@ -65,4 +66,5 @@ def test_public_calls_document_every_parameter(module):
         parameters = inspect.signature(function).parameters
         entries = {word.strip() for line in function.__doc__.splitlines() for word in line.split(",")}
         assert set(parameters) <= entries, name
+        assert not re.search(r"^ *\{\w+\}$", function.__doc__, re.MULTILINE), name
         assert ("mod" in parameters) == ("data" in parameters), name

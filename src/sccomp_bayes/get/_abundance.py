@@ -2,22 +2,22 @@ from __future__ import annotations
 
 from anndata import AnnData
 
+from .._docstrings import with_shared_parameters
 from .._slots.container import Data, resolve
 from .._slots.store.abundance import as_table, read_abundance
 
 
+@with_shared_parameters
 def abundance(data: Data, *, key: str = "abundance", mod: str | None = None) -> AnnData:
     """The samples × cell types table that a regression of `data` would use.
 
     Parameters
     ----------
-    data
-        Counted cells, a count table, or deconvolved bulk samples.
+    {counted_data}
     key
         The `key_added` of :func:`~sccomp_bayes.tl.cell_abundance`, or of one of several runs of
         :func:`~sccomp_bayes.tl.blend`.
-    mod
-        The modality of a MuData to read.
+    {mod}
 
     Returns
     -------

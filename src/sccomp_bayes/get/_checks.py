@@ -2,21 +2,20 @@ from __future__ import annotations
 
 import pandas as pd
 
+from .._docstrings import with_shared_parameters
 from .._slots.container import Data
 from .._slots.store.regression import read_fit
 
 
+@with_shared_parameters
 def predictive_check(data: Data, *, key: str = "dm_regression", mod: str | None = None) -> pd.DataFrame:
     """Whether repeats of the study, drawn from the fitted model, look like each cell type's data.
 
     Parameters
     ----------
-    data
-        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {fitted_data}
+    {key}
+    {mod}
 
     Returns
     -------
@@ -36,17 +35,15 @@ def predictive_check(data: Data, *, key: str = "dm_regression", mod: str | None 
     return read_fit(data, mod, key).type_check
 
 
+@with_shared_parameters
 def outliers(data: Data, *, key: str = "dm_regression", mod: str | None = None) -> pd.DataFrame:
     """How far each sample's composition lies from what the fitted model expects of it.
 
     Parameters
     ----------
-    data
-        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {fitted_data}
+    {key}
+    {mod}
 
     Returns
     -------

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from .._docstrings import with_shared_parameters
 from .._labels import text_index
 from .._messages import listing, warn
 from .._slots.container import Data
@@ -12,6 +13,7 @@ from .._slots.read.counts import check_unique
 from ._fractions import KEY, fractions, has_unknown_share
 
 
+@with_shared_parameters
 def concordance(
     data: Data, truth: pd.DataFrame, *, kind: Literal["cell", "rna"] = "cell", mod: str | None = None, key: str = KEY
 ) -> pd.DataFrame:
@@ -19,17 +21,14 @@ def concordance(
 
     Parameters
     ----------
-    data
-        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
+    {deconvolved_data}
     truth
         Measured fractions from 0 to 1, samples × cell types, matched by name. Missing values are left out, and nothing
         is renormalised. With a column `unknown`, shares of the whole sample are compared.
     kind
         Whether `truth` holds fractions of cells or of RNA.
-    mod
-        The modality of a MuData to read.
-    key
-        The `key_added` of the fit.
+    {mod}
+    {key}
 
     Returns
     -------

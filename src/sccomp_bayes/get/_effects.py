@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._arguments import check_share
+from .._docstrings import with_shared_parameters
 from .._messages import ConvergenceWarning, warn
 from .._regression.design.coding import Design
 from .._regression.results.effects import describe_nodes, effects_table
@@ -18,6 +19,7 @@ from .._slots.container import Data
 from .._slots.store.regression import read_fit
 
 
+@with_shared_parameters
 def effects(
     data: Data,
     *,
@@ -30,18 +32,14 @@ def effects(
 
     Parameters
     ----------
-    data
-        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
+    {fitted_data}
     relative_to
         What a cell type is measured against. `"typical"` is the types that do not change, `"total"` is all cells (so
         the effect is on the proportion itself), and a cell type or a list of them is their sum. Every column is then
         about that ratio, and a change of under 5% in it counts as none.
-    fdr
-        The false discovery rate at which effects are `selected`.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {fdr}
+    {key}
+    {mod}
 
     Returns
     -------
@@ -94,6 +92,7 @@ def effects(
     return table
 
 
+@with_shared_parameters
 def node_effects(
     data: Data,
     *,
@@ -112,10 +111,8 @@ def node_effects(
         As in :func:`effects`. Other than for `"typical"`, a node's change is summed from its cell types' fit.
     fdr
         The false discovery rate at which effects are `selected`. Nodes are selected apart from cell types.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {key}
+    {mod}
 
     Returns
     -------
@@ -145,6 +142,7 @@ def node_effects(
     return finished(ratio_table(fit, fit.design.effects(), relative_to, nodes=True), fit, fdr, relative_to)
 
 
+@with_shared_parameters
 def contrast(
     data: Data,
     column: str,
@@ -162,8 +160,7 @@ def contrast(
 
     Parameters
     ----------
-    data
-        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
+    {fitted_data}
     column
         The covariate's column, without any transform.
     level
@@ -180,10 +177,8 @@ def contrast(
         As in :func:`effects`.
     fdr
         The false discovery rate, within this contrast, at which effects are `selected`.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {key}
+    {mod}
 
     Returns
     -------
@@ -215,6 +210,7 @@ def contrast(
     return finished(effects_table(layers, [comparison], fit.design.model, units, found), fit, fdr)
 
 
+@with_shared_parameters
 def variability(data: Data, *, fdr: float = 0.05, key: str = "dm_regression", mod: str | None = None) -> pd.DataFrame:
     """Whether each cell type varies more between the samples of one group.
 
@@ -224,10 +220,8 @@ def variability(data: Data, *, fdr: float = 0.05, key: str = "dm_regression", mo
         An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted with `variability=`.
     fdr
         The false discovery rate at which changes are `selected`.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {key}
+    {mod}
 
     Returns
     -------

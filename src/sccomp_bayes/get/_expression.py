@@ -12,6 +12,7 @@ from scipy import stats
 from .._deconvolution.inputs.samples import sample_batches
 from .._deconvolution.results.expression import split_by_type
 from .._deconvolution.results.fits import checksums
+from .._docstrings import with_shared_parameters
 from .._labels import text_index
 from .._limits import check_limit
 from .._messages import listing
@@ -27,6 +28,7 @@ _LEAST_LEVEL = 0.05  # of a gene that is tested; the average gene is 1
 _SPARE_SAMPLES = 4
 
 
+@with_shared_parameters
 def cell_type_expression(
     data: Data,
     references: ReferenceInput,
@@ -54,10 +56,8 @@ def cell_type_expression(
         The cell types to return, by default all.
     genes
         The genes to return, by default all that are in use.
-    mod
-        The modality of a MuData to read.
-    key
-        The `key_added` of the fit.
+    {mod}
+    {key}
 
     Returns
     -------
@@ -86,6 +86,7 @@ def cell_type_expression(
     return pd.DataFrame(expression.reshape(len(index), len(columns)), index, names[columns], copy=False)
 
 
+@with_shared_parameters
 def differential_expression(
     data: Data,
     references: ReferenceInput,
@@ -114,10 +115,8 @@ def differential_expression(
         Further columns, such as sex, batch, or the donor in a paired design. They may change a gene in all types alike.
     fdr
         The false discovery rate at which changes are `selected`.
-    mod
-        The modality of a MuData to read.
-    key
-        The `key_added` of the fit.
+    {mod}
+    {key}
 
     Returns
     -------

@@ -5,11 +5,13 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from .._docstrings import with_shared_parameters
 from .._labels import text_index
 from .._slots.container import Data, resolve
 from .._slots.store.deconvolution import KEY, Blend, read_blend
 
 
+@with_shared_parameters
 def fractions(
     data: Data,
     *,
@@ -22,17 +24,14 @@ def fractions(
 
     Parameters
     ----------
-    data
-        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
+    {deconvolved_data}
     kind
         `"cell"` for fractions of cells; `"rna"` for fractions of RNA, which come before the cell-size step.
     include_unknown
         Give shares of the whole sample, with a last column `unknown` for the cells that have no reference. Those are
         taken to hold as much RNA as the sample's average known cell, unless `cell_sizes` had `"unknown"`.
-    mod
-        The modality of a MuData to read.
-    key
-        The `key_added` of the fit.
+    {mod}
+    {key}
 
     Returns
     -------
@@ -80,17 +79,15 @@ def _unknown_share(blend: Blend, kind: str) -> np.ndarray:
     return cells / (cells + (1 - rna) / (blend.cell_fractions @ blend.params["cell_sizes"]))
 
 
+@with_shared_parameters
 def reference_weights(data: Data, *, mod: str | None = None, key: str = KEY) -> pd.DataFrame:
     """How each sample's profile of each cell type is blended from the references.
 
     Parameters
     ----------
-    data
-        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
-    mod
-        The modality of a MuData to read.
-    key
-        The `key_added` of the fit.
+    {deconvolved_data}
+    {mod}
+    {key}
 
     Returns
     -------
@@ -122,17 +119,15 @@ def reference_weights(data: Data, *, mod: str | None = None, key: str = KEY) -> 
     return table.assign(weight=weights.ravel(), available=available.ravel())
 
 
+@with_shared_parameters
 def blend_fit(data: Data, *, mod: str | None = None, key: str = KEY) -> pd.DataFrame:
     """How well the references explain each sample.
 
     Parameters
     ----------
-    data
-        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
-    mod
-        The modality of a MuData to read.
-    key
-        The `key_added` of the fit.
+    {deconvolved_data}
+    {mod}
+    {key}
 
     Returns
     -------

@@ -7,11 +7,13 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from .._docstrings import with_shared_parameters
 from .._slots.container import Data, resolve
 from .._slots.read.references import ReferenceInput
 from .._slots.store.deconvolution import KEY, read_blend
 
 
+@with_shared_parameters
 def fraction_intervals(
     data: Data,
     references: ReferenceInput | None = None,
@@ -30,18 +32,15 @@ def fraction_intervals(
 
     Parameters
     ----------
-    data
-        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
+    {deconvolved_data}
     references
         The references of the fit; others are refused. They may be left out, as the fit keeps its standard errors.
     level
         The share of true fractions that the intervals are meant to cover.
     kind
         Fractions of cells, or of RNA.
-    mod
-        The modality of a MuData to read.
-    key
-        The `key_added` of the fit.
+    {mod}
+    {key}
 
     Returns
     -------

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._docstrings import with_shared_parameters
 from .._regression.mcmc.runner import evenly
 from .._regression.models.robust.stages import TwoStages
 from .._slots.container import Data
@@ -13,17 +14,15 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
 
+@with_shared_parameters
 def posterior(data: Data, *, key: str = "dm_regression", mod: str | None = None) -> DataTree:
     """The draws of the cell types' fit, in the form that ArviZ reads.
 
     Parameters
     ----------
-    data
-        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {fitted_data}
+    {key}
+    {mod}
 
     Returns
     -------

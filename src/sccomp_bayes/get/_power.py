@@ -11,6 +11,7 @@ from pandas.api.types import is_list_like
 
 from .._arguments import check_count, check_share, seed_sequence
 from .._compute.tasks import Workers, progress_bar
+from .._docstrings import with_shared_parameters
 from .._regression.lineages import sum_by_lineage
 from .._regression.results.selection import q_values
 from .._slots.container import Data
@@ -21,6 +22,7 @@ _FEWEST_STUDIES, _MOST_STUDIES = 16, 150
 _MOST_SIZES = 30
 
 
+@with_shared_parameters
 def power(
     data: Data,
     *,
@@ -54,10 +56,8 @@ def power(
         The seed.
     n_jobs
         The number of threads; by default, every core.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {key}
+    {mod}
 
     Returns
     -------

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._docstrings import with_shared_parameters
 from .._messages import listing
 from .._regression.results.fitted import Fit
 from .._slots.container import Data
 from .._slots.store.regression import read_fit
 
 
+@with_shared_parameters
 def predict(
     data: Data,
     samples: pd.DataFrame | Mapping[str, Any] | None = None,
@@ -24,17 +26,14 @@ def predict(
 
     Parameters
     ----------
-    data
-        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
+    {fitted_data}
     samples
         A row of covariates for each prediction, in the user's units; by default, the fitted samples. Random intercepts
         need no column: predictions are for the population.
     average_others
         Hold the covariates that `samples` lacks at their average over the fitted samples, instead of refusing.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {key}
+    {mod}
 
     Returns
     -------

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from .._docstrings import with_shared_parameters
 from .._regression.results.fitted import Fit
 from .._slots.container import Data
 from .._slots.store.regression import read_fit
@@ -18,6 +19,7 @@ _REPORTED = [
 ]
 
 
+@with_shared_parameters
 def summary(
     data: Data,
     *,
@@ -30,16 +32,12 @@ def summary(
 
     Parameters
     ----------
-    data
-        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
+    {fitted_data}
     relative_to
         As in :func:`effects`.
-    fdr
-        The false discovery rate at which effects are `selected`.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {fdr}
+    {key}
+    {mod}
 
     Returns
     -------

@@ -3,12 +3,14 @@ from __future__ import annotations
 import pandas as pd
 
 from .._compute.tasks import single_threaded_blas
+from .._docstrings import with_shared_parameters
 from .._regression.results.terms import terms_table
 from .._slots.container import Data
 from .._slots.store.regression import read_fit
 from ._effects import finished
 
 
+@with_shared_parameters
 def terms(
     data: Data, *, by_type: bool = False, fdr: float = 0.05, key: str = "dm_regression", mod: str | None = None
 ) -> pd.DataFrame:
@@ -22,10 +24,8 @@ def terms(
         Ask it of each cell type, in place of the whole composition.
     fdr
         The false discovery rate at which rows are `selected`: over the terms, or with `by_type` within each term.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {key}
+    {mod}
 
     Returns
     -------

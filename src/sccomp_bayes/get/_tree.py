@@ -2,10 +2,12 @@ from __future__ import annotations
 
 import pandas as pd
 
+from .._docstrings import with_shared_parameters
 from .._slots.container import Data
 from .._slots.store.regression import tree_in
 
 
+@with_shared_parameters
 def cell_type_tree(data: Data, *, key: str | None = None, mod: str | None = None) -> pd.DataFrame:
     """The tree of cell types, as a table.
 
@@ -17,8 +19,7 @@ def cell_type_tree(data: Data, *, key: str | None = None, mod: str | None = None
         The `key_added` of a tree, or of a fit; by default, that of the fit if there is one. A fit with `tree=True`
         gives its own tree, which matches :func:`node_effects` whatever was stored since. Any other fit gives
         `uns["cell_type_tree"]`.
-    mod
-        The modality of a MuData to read.
+    {mod}
 
     Returns
     -------

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from .. import get
+from .._docstrings import with_shared_parameters
 from ..get._annotations import bulk_annotation
 from ._choices import Data, as_groups
 from ._colors import INK, PALE, UP
@@ -21,6 +22,7 @@ _MOST_NAMED, _PITCH = 48, 0.135
 _UNKNOWN = UNKNOWN_COLOR["unknown"]
 
 
+@with_shared_parameters
 def blend_fit(
     data: Data, groupby: str | None = None, *, key: str = "blend", mod: str | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -28,16 +30,12 @@ def blend_fit(
 
     Parameters
     ----------
-    data
-        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
+    {deconvolved_data}
     groupby
         A column of `obs` that groups the samples. A group that fits worse than the others cannot be compared with them.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
-    ax
-        Where to draw; by default, on a new figure that fits the labels.
+    {key}
+    {mod}
+    {ax}
 
     Returns
     -------

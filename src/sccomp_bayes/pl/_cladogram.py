@@ -18,6 +18,7 @@ from matplotlib.patches import Patch, Wedge
 
 from .. import get
 from .._arguments import check_option
+from .._docstrings import with_shared_parameters
 from ._calls import FEW_GROUPS, Calls, Labels, detached, selected_types
 from ._choices import Data, Names, choose
 from ._colors import DOWN, GREY, UP, type_colors
@@ -31,6 +32,7 @@ _PAGE_AREA = 80  # square inches
 _TINT = 0.22
 
 
+@with_shared_parameters
 def cladogram(
     data: Data,
     covariates: Names = None,
@@ -58,16 +60,12 @@ def cladogram(
         `"auto"` is circular, unless the panels would not fit a page.
     selected_only
         Draw only the branches that lead to a selected cell type or node.
-    relative_to
-        What each cell type is measured against, as in :func:`~sccomp_bayes.get.effects`.
-    labels
-        Your own words for covariates, such as `{"age": "Age, per 10 weeks"}`.
+    {relative_to}
+    {labels}
     fdr
         The false discovery rate at which cell types and nodes are selected.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {key}
+    {mod}
     ax
         Where to draw one covariate, shrunk to fit if need be; by default, on a new figure that fits the labels.
 

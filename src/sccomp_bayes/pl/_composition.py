@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 
 from .. import get
 from .._arguments import check_option
+from .._docstrings import with_shared_parameters
 from .._labels import encode
 from .._ratios import centred_log_ratios
 from ..get._wording import column_label, whole_of
@@ -26,6 +27,7 @@ from ._text import LINE, label_rows
 _PAGE_HEIGHT = 8.5
 
 
+@with_shared_parameters
 def composition(
     data: Data,
     groupby: str | None = None,
@@ -46,8 +48,7 @@ def composition(
 
     Parameters
     ----------
-    data
-        Counted cells, a count table, or deconvolved bulk samples.
+    {counted_data}
     groupby
         A covariate that groups the samples. A number with more than eight values orders the bars instead.
     kind
@@ -70,10 +71,8 @@ def composition(
     fit_key
         The `key_added` of a fit. If there is one of these samples that tests `groupby`, its selected effects get
         stars. `None` draws no stars.
-    mod
-        The modality of a MuData to read.
-    ax
-        Where to draw; by default, on a new figure that fits the labels.
+    {mod}
+    {ax}
 
     Returns
     -------

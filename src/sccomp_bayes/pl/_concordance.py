@@ -12,6 +12,7 @@ from matplotlib.patches import Patch
 
 from .. import get
 from .._arguments import check_option
+from .._docstrings import with_shared_parameters
 from .._messages import muted
 from ..get._concordance import comparable_fractions, paired
 from ._choices import MOST_PANELS, Data, most_abundant
@@ -25,6 +26,7 @@ _SIDE, _SMALL_SIDE = 2.4, 1.25
 _FAR_RARER = 10
 
 
+@with_shared_parameters
 def concordance(
     data: Data,
     truth: pd.DataFrame,
@@ -41,8 +43,7 @@ def concordance(
 
     Parameters
     ----------
-    data
-        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
+    {deconvolved_data}
     truth
         Measured fractions from 0 to 1, samples × cell types, as for :func:`~sccomp_bayes.get.concordance`.
     panel
@@ -54,10 +55,8 @@ def concordance(
         Whether `truth` holds fractions of cells or of RNA.
     palette
         Colours by cell type.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {key}
+    {mod}
     ax
         Where to draw one `panel`; by default, on a new figure that fits the labels.
 

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .. import get
+from .._docstrings import with_shared_parameters
 from ._calls import Calls
 from ._choices import Data, choose
 from ._colors import GREY, INK, UP, group_colors
@@ -19,6 +20,7 @@ _R_HAT, _P_VALUE = 1.01, 0.05
 _TRACE_POINTS, _MOST_NAMES = 1000, 4
 
 
+@with_shared_parameters
 def diagnostics(
     data: Data,
     *,
@@ -30,15 +32,12 @@ def diagnostics(
 
     Parameters
     ----------
-    data
-        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
+    {fitted_data}
     traces
         The `(cell_type, covariate)` pairs whose draws to show; by default the two most probable effects, the one with
         the highest R-hat and the one with the lowest ESS.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {key}
+    {mod}
 
     Returns
     -------

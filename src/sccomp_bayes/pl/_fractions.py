@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from .. import get
+from .._docstrings import with_shared_parameters
 from ..get._annotations import bulk_annotation
 from ..get._fractions import has_unknown_share
 from ._association import association
@@ -23,6 +24,7 @@ WHOLES = {"cell": "cells", "rna": "RNA"}
 UNKNOWN_COLOR = {"unknown": "#bdbdbd"}
 
 
+@with_shared_parameters
 def fractions(
     data: Data,
     groupby: str | None = None,
@@ -40,8 +42,7 @@ def fractions(
 
     Parameters
     ----------
-    data
-        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
+    {deconvolved_data}
     groupby
         A column of `obs` that groups the stacked bars. A number with more than eight values orders them instead.
     against
@@ -57,10 +58,8 @@ def fractions(
         sample has many such cells, and the panels do not. Poor fits are marked with a cross either way.
     palette
         Colours by cell type.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {key}
+    {mod}
     ax
         Where to draw the bars, or one cell type; by default, on a new figure that fits the labels.
 

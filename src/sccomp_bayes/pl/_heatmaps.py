@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from .. import get
+from .._docstrings import with_shared_parameters
 from ._calls import Calls, Labels, selected_types
 from ._choices import Data, Names, choose
 from ._colors import INK, PALE
@@ -21,6 +22,7 @@ _TREE_WIDTH = 0.6
 _LEAST_LIMIT = 0.5  # so that a fit without effects looks pale
 
 
+@with_shared_parameters
 def ppi_heatmap(
     data: Data,
     *,
@@ -39,8 +41,7 @@ def ppi_heatmap(
 
     Parameters
     ----------
-    data
-        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
+    {fitted_data}
     covariates
         The columns, named as in :func:`~sccomp_bayes.get.effects`; by default, all.
     cell_types
@@ -49,18 +50,12 @@ def ppi_heatmap(
         Draw only the cell types that have a selected effect.
     tree
         Order the rows by the tree of cell types, and draw it beside them with the names of its lineages.
-    relative_to
-        What each cell type is measured against, as in :func:`~sccomp_bayes.get.effects`.
-    labels
-        Your own words for covariates, such as `{"age": "Age, per 10 weeks"}`.
-    fdr
-        The false discovery rate at which effects are selected.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
-    ax
-        Where to draw; by default, on a new figure that fits the labels.
+    {relative_to}
+    {labels}
+    {fdr}
+    {key}
+    {mod}
+    {ax}
 
     Returns
     -------
@@ -80,6 +75,7 @@ def ppi_heatmap(
     return _heatmap(calls, grid, grid.table["ppi"], "Probability of an effect (PPI)", ax, "Purples", 0, 1)
 
 
+@with_shared_parameters
 def coef_heatmap(
     data: Data,
     *,
@@ -100,8 +96,7 @@ def coef_heatmap(
 
     Parameters
     ----------
-    data
-        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
+    {fitted_data}
     covariates
         The columns, named as in :func:`~sccomp_bayes.get.effects`; by default, all.
     cell_types
@@ -115,18 +110,12 @@ def coef_heatmap(
         draw it per unit.
     limit
         The size of effect at both ends of the colour bar; by default the largest, and at least 0.5 if `scaled`.
-    relative_to
-        What each cell type is measured against, as in :func:`~sccomp_bayes.get.effects`.
-    labels
-        Your own words for covariates, such as `{"age": "Age, per 10 weeks"}`.
-    fdr
-        The false discovery rate at which effects are selected.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
-    ax
-        Where to draw; by default, on a new figure that fits the labels.
+    {relative_to}
+    {labels}
+    {fdr}
+    {key}
+    {mod}
+    {ax}
 
     Returns
     -------

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from .. import get
 from .._arguments import check_count
+from .._docstrings import with_shared_parameters
 from ..get._wording import Wording, contrast_label
 from ._calls import FEW_GROUPS, Calls, Labels, detached, relabelled, selected_or_probable
 from ._choices import Data, Names, choose
@@ -20,6 +21,7 @@ from ._text import PLAIN, label_headed_rows, row_pitch
 _MEMBER_LETTERS = 36
 
 
+@with_shared_parameters
 def credible_intervals(
     data: Data,
     *,
@@ -43,8 +45,7 @@ def credible_intervals(
 
     Parameters
     ----------
-    data
-        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
+    {fitted_data}
     covariates
         The covariates to draw, named as in :func:`~sccomp_bayes.get.effects`; by default, all.
     cell_types
@@ -64,18 +65,12 @@ def credible_intervals(
     scaled
         Draw a number's effect for a round step near its SD, such as 10 years, so that covariates compare. Otherwise
         draw it per unit.
-    relative_to
-        What each cell type is measured against, as in :func:`~sccomp_bayes.get.effects`.
-    labels
-        Your own words for covariates, such as `{"age": "Age, per 10 weeks"}`.
-    fdr
-        The false discovery rate at which effects are selected.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
-    ax
-        Where to draw; by default, on a new figure that fits the labels.
+    {relative_to}
+    {labels}
+    {fdr}
+    {key}
+    {mod}
+    {ax}
 
     Returns
     -------

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 
 from .. import get
 from .._arguments import check_count
+from .._docstrings import with_shared_parameters
 from .._labels import encode, with_cells
 from .._ratios import centred_log_ratios
 from ..get._wording import column_label
@@ -25,6 +26,7 @@ from ._text import LINE, label_headed_rows, width
 _MARKERS = "osD^v"  # beside colour, for groups past the eighth
 
 
+@with_shared_parameters
 def ordination(
     data: Data,
     color: str | None = None,
@@ -44,8 +46,7 @@ def ordination(
 
     Parameters
     ----------
-    data
-        Counted cells, a count table, or deconvolved bulk samples.
+    {counted_data}
     color
         A covariate that colours the samples: groups, or a number.
     components
@@ -60,8 +61,7 @@ def ordination(
         Colours by group.
     key
         The `key_added` of :func:`~sccomp_bayes.tl.cell_abundance`.
-    mod
-        The modality of a MuData to read.
+    {mod}
     ax
         Where to draw the samples; by default, on a new figure that fits the labels.
 

@@ -16,6 +16,7 @@ from matplotlib.patches import Patch
 
 from .. import get
 from .._arguments import check_option
+from .._docstrings import with_shared_parameters
 from .._labels import encode
 from ..get._wording import column_label, whole_of
 from ._calls import Calls, detached
@@ -32,6 +33,7 @@ _FEW_LEVELS, _MOST_WIDE = 8, 8  # with more levels, a page holds only two panels
 _FLATTENED = 6  # times the greatest prediction: a sample that leaves the rest no room on a linear axis
 
 
+@with_shared_parameters
 def proportions(
     data: Data,
     column: str | None = None,
@@ -54,8 +56,7 @@ def proportions(
 
     Parameters
     ----------
-    data
-        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
+    {fitted_data}
     column
         The covariate's column, without level or transform; by default, the one with the most selected effects.
     cell_types
@@ -72,12 +73,9 @@ def proportions(
         the values of `column`, and `False` draws no lines.
     palette
         Colours by cell type, in place of scanpy's; with `groupby`, by group.
-    fdr
-        The false discovery rate at which effects are selected.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {fdr}
+    {key}
+    {mod}
     ax
         Where to draw one cell type; by default, on a new figure that fits the labels.
 

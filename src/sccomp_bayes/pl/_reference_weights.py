@@ -14,6 +14,7 @@ from matplotlib.patches import Patch
 
 from .. import get
 from .._arguments import check_count
+from .._docstrings import with_shared_parameters
 from ..get._annotations import bulk_annotation
 from ._choices import MOST_PANELS, Data, Names, as_groups, is_continuous, most_abundant
 from ._colors import PALE, Palette, group_colors
@@ -23,6 +24,7 @@ from ._text import LINE, counted, label_columns, label_rows
 _MOST_NAMED, _PITCH, _STRIP = 16, 0.145, 0.14
 
 
+@with_shared_parameters
 def reference_weights(
     data: Data,
     groupby: Names = None,
@@ -38,8 +40,7 @@ def reference_weights(
 
     Parameters
     ----------
-    data
-        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved.
+    {deconvolved_data}
     groupby
         Columns of `obs` that order the samples, and annotate them in strips of colour.
     cell_types
@@ -49,10 +50,8 @@ def reference_weights(
         A last column sums the others.
     palette
         Colours by group, in place of scanpy's.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
+    {key}
+    {mod}
     ax
         Where to draw one cell type; by default, on a new figure that fits the labels.
 

@@ -8,6 +8,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
 from .. import get
+from .._docstrings import with_shared_parameters
 from ..get._wording import Wording, term_label
 from ._calls import Labels, detached, relabelled
 from ._choices import Data, Names, choose
@@ -20,6 +21,7 @@ _MOST_ROWS = 40
 _MEANING = "Variance explained (%)"
 
 
+@with_shared_parameters
 def variance(
     data: Data,
     *,
@@ -36,8 +38,7 @@ def variance(
 
     Parameters
     ----------
-    data
-        An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted.
+    {fitted_data}
     by_type
         Draw a stacked bar for each cell type. Otherwise draw a bar for each term, with a dot for each cell type.
     cell_types
@@ -49,12 +50,9 @@ def variance(
         Colours by term.
     fdr
         The false discovery rate at which a term gets a star.
-    key
-        The `key_added` of the fit.
-    mod
-        The modality of a MuData to read.
-    ax
-        Where to draw; by default, on a new figure that fits the labels.
+    {key}
+    {mod}
+    {ax}
 
     Returns
     -------

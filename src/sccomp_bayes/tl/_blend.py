@@ -17,6 +17,7 @@ from .._deconvolution.published.model import Published
 from .._deconvolution.results.fits import Evidence
 from .._deconvolution.results.notices import report_fit, report_references
 from .._deconvolution.robust.model import Robust
+from .._docstrings import with_shared_parameters
 from .._slots.container import Data, resolve
 from .._slots.read.bulk import match_bulk
 from .._slots.read.references import ReferenceInput, by_label, read_references
@@ -24,6 +25,7 @@ from .._slots.store.abundance import check_markable, mark_blend
 from .._slots.store.deconvolution import KEY, check_blend_writable, write_blend
 
 
+@with_shared_parameters
 def blend(
     data: Data,
     references: ReferenceInput,
@@ -93,8 +95,7 @@ def blend(
         Threads, by default one for each core. The result does not depend on it.
     executor
         A :class:`concurrent.futures.Executor` or a Dask `Client` that runs the batches of samples.
-    mod
-        The modality of a MuData to act on.
+    {mod}
     key_added
         The name of the result, in place of `blend` in the slots below.
     copy

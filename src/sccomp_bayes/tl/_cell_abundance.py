@@ -6,6 +6,7 @@ from typing import Literal
 import pandas as pd
 
 from .._arguments import check_count
+from .._docstrings import with_shared_parameters
 from .._labels import MISSING_WORDS
 from .._messages import listing, warn
 from .._slots.container import Data, check_writable, holder_of, resolve
@@ -16,6 +17,7 @@ from .._slots.store.abundance import MADE_BY, Counting, write_cell_counts
 _MISSING_AS_TEXT = MISSING_WORDS | {"None"}  # what `astype(str)` makes of None
 
 
+@with_shared_parameters
 def cell_abundance(
     data: Data,
     sample_key: str | Sequence[str],
@@ -50,8 +52,7 @@ def cell_abundance(
         `sample_key`.
     min_cells
         Samples with fewer cells are left out, and named in a warning.
-    mod
-        The modality of a MuData to act on.
+    {mod}
     key_added
         Where in `uns` to store the counts.
     copy

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._docstrings import with_shared_parameters
 from .._labels import text_index
 from .._regression.design.study import with_cells
 from .._slots.container import Data, check_writable, holder_of, resolve
@@ -16,6 +17,7 @@ from .._tree import sources as tree_sources
 from .._tree.tree import tree_over
 
 
+@with_shared_parameters
 def cell_type_tree(
     data: Data,
     source: str | Sequence[str] | pd.DataFrame | pd.Series | np.ndarray = "expression",
@@ -29,8 +31,7 @@ def cell_type_tree(
 
     Parameters
     ----------
-    data
-        Counted cells, a count table, or deconvolved bulk samples.
+    {counted_data}
     source
         `"expression"`
             scanpy's dendrogram of the cell types. A stored one is reused if it is of the same cell types.
@@ -48,8 +49,7 @@ def cell_type_tree(
         The `key_added` of :func:`~sccomp_bayes.tl.cell_abundance`.
     key_added
         Where in `uns` the tree goes.
-    mod
-        The modality of a MuData to act on.
+    {mod}
     copy
         Return a copy with the tree, and leave `data` as it is.
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from .._arguments import check_count, check_option, seed_sequence
 from .._compute.tasks import Workers
+from .._docstrings import with_shared_parameters
 from .._regression.design.formula import parse_formula
 from .._regression.design.study import prepare_study
 from .._regression.fit import analyse
@@ -21,6 +22,7 @@ from .._tree.tree import Tree, tree_over
 from ._deconvolved import guarded
 
 
+@with_shared_parameters
 def dm_regression(
     data: Data,
     formula: str,
@@ -48,8 +50,7 @@ def dm_regression(
 
     Parameters
     ----------
-    data
-        Counted cells, a count table, or deconvolved bulk samples.
+    {counted_data}
     formula
         The covariates, such as `"~ age + sex * disease + (1|donor)"`. The transforms are `log`, `log2`, `log10`,
         `log1p`, `sqrt`, `scale`, `C`, `poly` and `ns`. Nothing in it is run as code. Levels are compared with the
@@ -93,8 +94,7 @@ def dm_regression(
         The `key_added` of :func:`~sccomp_bayes.tl.cell_type_tree`.
     key_added
         Where in `uns` the fit goes.
-    mod
-        The modality of a MuData to act on.
+    {mod}
     copy
         Return a fitted copy, and leave `data` as it is.
 
