@@ -36,9 +36,10 @@ def test_the_stated_effects_are_those_of_the_fractions():
     bulk = scb.datasets.simulated_bulk(n_samples=1000)
     logs = np.log(bulk.obsm["true_fractions"])
     design = np.c_[bulk.obs["age"], bulk.obs["sex"] == "male", bulk.obs["disease"] == "fibrosis", np.ones(1000)]
-    fitted = np.linalg.lstsq(design, logs.sub(logs["Endothelial"], axis=0))[0][:3]
+    fitted = np.linalg.lstsq(design, logs.sub(logs["CD4 T"], axis=0))[0][:3]
     truth = bulk.uns["true_effects"]["coef"].to_numpy().reshape(3, -1)
     assert (np.abs(fitted - truth).max(axis=1) < [0.004, 0.12, 0.12]).all()
+    assert not np.median(truth, axis=1).any()
 
 
 def test_markers_mark_their_types(cells):

@@ -31,7 +31,11 @@ _LINEAGE_CODES = pd.factorize(_TYPES["lineage"])[0]
 _EFFECTS = {
     "age": {"CD8 T": -0.03},
     "sex[male]": {},
-    "disease[fibrosis]": {"Monocyte": 0.8, "Macrophage": 0.8, "Dendritic": 0.8, "NK": -1.0},
+    "disease[fibrosis]": {  # the median over all types is 0, as it is for `coef`
+        **{"CD8 T": -0.2, "NK": -1.0},
+        **{"Monocyte": 0.8, "Macrophage": 1.2, "Dendritic": 0.7},
+        **{"Fibroblast": 0.5, "Endothelial": -0.5, "Pericyte": -0.3},
+    },
 }
 _PAIRED_EFFECTS = {
     "age": _EFFECTS["age"],
@@ -45,10 +49,12 @@ _N_GENES, _MARKERS_A_GROUP, _CELLS_A_SAMPLE, _READS_A_CELL = 400, 12, 350, 350
 def simulated_cells(*, paired: bool = False, rng: int | np.random.Generator | None = 0) -> AnnData:
     """Single cells of a made-up study: 36 patients, 10 cell types in 3 lineages, and 400 genes.
 
-    Fibrosis raises the whole myeloid lineage and lowers NK cells, age lowers CD8 T cells, and sex does nothing. Each
-    type varies between patients by its own amount, the types of a lineage vary together, and every patient has their
-    own expression profiles. Marker genes are named after their type or lineage; none of the names is meant as a real
-    gene's.
+    Fibrosis remodels the tissue. It raises the myeloid types and fibroblasts, lowers NK and endothelial cells, and
+    lowers pericytes and CD8 T cells a little. Age lowers CD8 T cells alone, and sex does nothing.
+
+    Each type varies between patients by its own amount, the types of a lineage vary together, and every patient has
+    their own expression profiles. Marker genes are named after their type or lineage; none of the names is meant as a
+    real gene's.
 
     Parameters
     ----------

@@ -57,8 +57,9 @@ def summary(
     >>> adata = scb.datasets.simulated_cells()
     >>> scb.tl.cell_abundance(adata, "patient", "cell_type")
     >>> scb.tl.dm_regression(adata, "~ disease")
-    >>> scb.get.summary(adata).loc[0, ["n_samples", "baseline_n_samples"]].tolist()
-    [18, 18]
+    >>> scb.get.summary(adata)[["cell_type", "n_samples", "baseline_n_samples"]].head(1)
+      cell_type  n_samples  baseline_n_samples
+    0     CD4 T         18                  18
     """
     fit, found = read_fit(data, mod, key), effects(data, relative_to=relative_to, fdr=fdr, key=key, mod=mod)
     attrs, found.attrs = found.attrs, {}
