@@ -34,4 +34,6 @@ if __name__ == "__main__":
     for groups in [["real"], ["covariate", "real"]]:
         print(table.groupby(groups)[["interval_holds", "estimate_holds", "selected"]].mean().round(3), end="\n\n")
     selected = table[table["selected"]]
-    print(f"Selected effects that are absent or the other way: {(selected['coef'] * selected['truth'] <= 0).mean():.3f}")
+    print(
+        f"Selected effects that are absent or the other way: {(selected['coef'] * selected['truth'] <= 0).mean():.3f}"
+    )

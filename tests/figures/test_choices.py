@@ -195,3 +195,15 @@ def test_of_too_many_intervals_each_covariate_keeps_its_greatest(cells):
     ax = scb.pl.credible_intervals(cells, n_effects=len(greatest))
     assert [label for label in labels(ax.yaxis) if label] == list(greatest)
     assert f"Only {len(greatest)} are drawn" in caption(ax)
+
+
+def test_intervals_of_variability(cells, fit):
+    table = scb.get.abundance(cells)
+    fit(table, "~ disease", variability="~ disease + sex")
+    ax = scb.pl.credible_intervals(table, variability=True, selected_only=False, included=False)
+    [means] = [part.get_offsets()[:, 0] for part in ax.collections if part.get_gid() == "means"]
+    np.testing.assert_allclose(np.sort(means), np.sort(scb.get.variability(table)["coef"]))
+    assert texts(ax, "heading") == ["fibrosis against control", "sex[male]"]
+    assert "SD" in ax.get_xlabel()
+    with pytest.raises(ValueError, match="Variability has no"):
+        scb.pl.credible_intervals(table, variability=True, relative_to="total")

@@ -34,9 +34,10 @@ def effects(
     ----------
     {fitted_data}
     relative_to
-        What a cell type is measured against. `"typical"` is the types that do not change, `"total"` is all cells (so
-        the effect is on the proportion itself), and a cell type or a list of them is their sum. Every column is then
-        about that ratio, and a change of under 5% in it counts as none.
+        What a cell type is measured against. `"typical"` is the type with the median change, which stands for those
+        that do not change. `"total"` is all cells, so the effect is on the proportion itself. A cell type or a list of
+        them is their sum. Every column is then about that ratio, and a change of under 5% in it counts as none. After
+        `within=`, the median and the total are those of the type's lineage.
     {fdr}
     {key}
     {mod}
@@ -55,8 +56,8 @@ def effects(
     `q_value`, `selected`
         The smallest `fdr` that selects the effect, and whether this one does.
     `coef`, `lower`, `upper`
-        The change in natural-log abundance per `unit`, relative to the cell types that do not change: the mean and
-        central 95% of all draws, zeros included.
+        The change in natural-log abundance per `unit`, against `relative_to`: the mean and central 95% of all draws,
+        zeros included.
     `coef_included`, `lower_included`, `upper_included`
         The same over the draws in which the effect is present; missing if there is none.
     `estimate`, `std_error`

@@ -51,3 +51,9 @@ def terms(
     fit = read_fit(data, mod, key)
     with single_threaded_blas():
         return finished(terms_table(fit, by_type=by_type), fit, fdr)
+
+
+def variances_by_type(data: Data, *, key: str, mod: str | None) -> pd.DataFrame:
+    """The table of `terms(by_type=True)` without its tests."""
+    with single_threaded_blas():
+        return terms_table(read_fit(data, mod, key), by_type=True, test=False)

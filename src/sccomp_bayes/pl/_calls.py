@@ -45,7 +45,7 @@ class Calls:
         """What `coef` is."""
         if self._reference:
             return f"Change in ln({'share of' if self._is_of_total else 'ratio to'} {self._reference})"
-        return "Change in ln(abundance)" + " within the lineage" * ("lineage" in self.table)
+        return "Change in ln(abundance)" + ", against the lineage's median type" * ("lineage" in self.table)
 
     @property
     def _is_of_total(self) -> bool:

@@ -127,7 +127,7 @@ def cladogram(
         entries += [(Patch(facecolor=color, alpha=_TINT), name) for name, color in shape.lineage_colors.items()]
     legend(sheet.corner, entries)
     caption = calls.verdict(table["selected"].sum(), "In colour") + note
-    caption += " Size: posterior inclusion probability (PPI)."
+    caption += " Size: probability of an effect (PPI)."
     if not about["tree"]:
         caption += " Nodes were not tested."
     if lettered["few_groups"].any():

@@ -28,6 +28,7 @@ def credible_intervals(
     covariates: Names = None,
     cell_types: Names = None,
     nodes: bool = False,
+    variability: bool = False,
     contrast: tuple[str, Any, Any] | None = None,
     at: Mapping[str, Any] | None = None,
     selected_only: bool = True,
@@ -52,6 +53,8 @@ def credible_intervals(
         Cell types, or nodes, to draw whether or not they are selected.
     nodes
         Draw the tree's nodes in place of the cell types.
+    variability
+        Draw the changes of :func:`~sccomp_bayes.get.variability` in place of those of abundance.
     contrast
         A `(column, level, baseline)` of :func:`~sccomp_bayes.get.contrast`, to draw in place of the fit's effects.
     at
@@ -87,6 +90,10 @@ def credible_intervals(
     check_count("n_effects", n_effects, 1)
     where: dict[str, Any] = {"relative_to": relative_to, "fdr": fdr, "key": key, "mod": mod}
     calls = _instead(Calls.of(data, scaled=scaled, **where), data, nodes, contrast, at, where)
+    if variability:
+        if nodes or contrast is not None or not np.array_equal(relative_to, "typical"):
+            raise ValueError("Variability has no `nodes`, `contrast` or `relative_to`. Leave those out.")
+        calls = _of_variability(calls, detached(get.variability(data, fdr=fdr, key=key, mod=mod))[0])
     table, words = calls.table, relabelled(calls.words, labels)
     names = table["node" if nodes else "cell_type"]
     groups = choose("covariates", covariates, table["covariate"])
@@ -125,7 +132,7 @@ def credible_intervals(
         ax.annotate(text, (1, row), (5, 0), ax.get_yaxis_transform(), "offset points", va="center", **PLAIN)
     ax.spines["left"].set_visible(False)
     ax.locator_params(axis="x", nbins=5)
-    ax.set_xlabel(calls.meaning + ", if present" * included)
+    ax.set_xlabel(("Change in ln(SD between samples)" if variability else calls.meaning) + ", if present" * included)
     return sheet.finish(" ".join(caption), single=True)
 
 
@@ -146,6 +153,12 @@ def _instead(
         raise TypeError(f"`contrast` must be (column, level, baseline), not {contrast!r}.")
     table, _ = detached(get.contrast(data, *contrast, at=at, nodes=nodes, **where))
     return replace(calls, table=table, words={table["covariate"].iloc[0]: Wording(contrast_label(*contrast, at))})
+
+
+def _of_variability(calls: Calls, table: pd.DataFrame) -> Calls:
+    """A covariate that only the formula for variability has keeps its name in the table."""
+    words = {name: calls.words.get(name, Wording(name)) for name in table["covariate"].unique()}
+    return replace(calls, table=table, words=words)
 
 
 def _node_labels(table: pd.DataFrame) -> list[str]:

@@ -9,6 +9,7 @@ from matplotlib.patches import Patch
 
 from .. import get
 from .._docstrings import with_shared_parameters
+from ..get._terms import variances_by_type
 from ..get._wording import Wording, term_label
 from ._calls import Labels, detached, relabelled
 from ._choices import Data, Names, choose
@@ -49,7 +50,7 @@ def variance(
     palette
         Colours by term.
     fdr
-        The false discovery rate at which a term gets a star.
+        The false discovery rate at which a term gets a star. The bars of `by_type` have none.
     {key}
     {mod}
     {ax}
@@ -67,7 +68,8 @@ def variance(
     >>> ax = scb.pl.variance(adata)
     >>> ax = scb.pl.variance(adata, by_type=True)
     """
-    overall, each = (detached(get.terms(data, by_type=one, fdr=fdr, key=key, mod=mod))[0] for one in [False, True])
+    each = variances_by_type(data, key=key, mod=mod)
+    overall = each.drop_duplicates("term") if by_type else detached(get.terms(data, fdr=fdr, key=key, mod=mod))[0]
     overall, names = overall.set_index("term"), choose("cell_types", cell_types, each["cell_type"])
     percent = 100 * each.pivot(index="cell_type", columns="term", values="variance_explained").loc[names, overall.index]
     words = relabelled({term: Wording(term_label(term, kind)) for term, kind in overall["kind"].items()}, labels)

@@ -68,8 +68,9 @@ def dm_regression(
         If the formula leaves out a column, such as a donor or a cage, whose values lie within the tested groups and
         make samples alike, add its random intercept and say so. `False` fits the formula as it is written.
     within
-        Test each cell type as a share of its lineage, as after sorting. It names the lineages: a column of `obs` (for
-        cells) or of `var` (for a table), or a mapping from cell types. A lineage with one type is left out.
+        Compare each cell type only with the others of its lineage, as after sorting. It names the lineages: a column
+        of `obs` (for cells) or of `var` (for a table), or a mapping from cell types. A lineage with one type is left
+        out. To test the share of the lineage itself, read the fit with `relative_to="total"`.
     variability
         A second formula, such as `"~ disease"`: also test whether each cell type varies more between the samples of
         one group. Read it with :func:`~sccomp_bayes.get.variability`.

@@ -117,8 +117,8 @@ def within_lineages(study: Study, lineages: pd.Series) -> Study:
         raise ValueError("In `within`, every cell type is a lineage of its own. Name coarser groups, or leave it out.")
     if not shared.all():
         warn(
-            f"The lineages {listing(names[~shared], 20)} have one cell type each, so "
-            f"{listing(cell_types[~shared], 20)} cannot change within them, and are left out."
+            f"A cell type that is alone in its lineage cannot change within it, so the fit leaves out "
+            f"{listing(cell_types[~shared], 20)} (of {listing(names[~shared], 20)})."
         )
     whole = study.problem
     problem = replace(

@@ -18,8 +18,8 @@ _UNCHANGED = 0.25
 _EFFORT = Effort(n_chains=2, n_draws=600)
 
 
-def terms_table(fit: Fit, *, by_type: bool) -> pd.DataFrame:
-    """A row per term, or per term and cell type."""
+def terms_table(fit: Fit, *, by_type: bool, test: bool = True) -> pd.DataFrame:
+    """A row per term, or per term and cell type. Without `test`, which is the slow part, it has only the variances."""
     stages, scatter = fit.two_stages("overall tests or the variance explained")
     design, random = fit.design, fit.params["random_terms"]
     kinds = [*("adjusted" if held else "tested" for held in design.adjusted), *["random"] * len(random), "residual"]
@@ -28,10 +28,11 @@ def terms_table(fit: Fit, *, by_type: bool) -> pd.DataFrame:
     variances = variances if by_type else variances.sum(axis=1, keepdims=True)
 
     tested, (ppi, q_value) = np.flatnonzero(np.array(kinds) == "tested"), np.full((2, *variances.shape), np.nan)
-    for position in tested.tolist():
+    for position in tested.tolist() if test else []:
         probes = [probe.weights for probe in design.probes(position)]
         ppi[position] = _any_of([(_of_types if by_type else _of_composition)(stages, probe) for probe in probes])
-    q_value[tested] = q_values(ppi[tested], "robust") if by_type else q_values(ppi[tested].T, "robust").T
+    if test:
+        q_value[tested] = q_values(ppi[tested], "robust") if by_type else q_values(ppi[tested].T, "robust").T
 
     n_rows = variances.shape[1]
     types = {name: np.tile(column, len(kinds)) for name, column in fit.cell_types.items()} if by_type else {}
