@@ -104,7 +104,7 @@ def jobs(n_draws: int) -> dict[str, tuple[Callable[..., object], ...]]:
 
 
 if __name__ == "__main__":
-    parser = options(__doc__, draws=100)
+    parser = options(__doc__, draws=20)
     parser.add_argument("jobs", nargs="*", help=f"by default all: {', '.join(jobs(0))}")
     args = parser.parse_args()
     for name in args.jobs or jobs(0):

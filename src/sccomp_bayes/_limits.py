@@ -5,7 +5,7 @@ LIMITS = {
     "cell types": 2_000,
     "design columns": 200,
     "coefficients": 50_000,
-    "counts": 20_000_000,
+    "counts": 5_000_000,
     "reference profiles": 5_000,
     "expression values": 500_000_000,
     "tree layers": 500,
