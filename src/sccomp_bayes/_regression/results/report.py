@@ -56,7 +56,7 @@ def warn_of_slow_effects(subject: str, table: pd.DataFrame, fit: Fit) -> None:
     if fit.params["n_draws"]:
         fix = "Leave out `n_draws`, so that the chains run until they have."
     else:
-        longest = 32_000 if isinstance(fit.flat.source, TwoStages) else 50_000
+        longest = 64_000 if isinstance(fit.flat.source, TwoStages) else 50_000
         n_draws = 10_000 * math.ceil(longest * np.clip(needs.max(), 1.2, 3) / 10_000)
         fix = (
             "If these are rare cell types, merge them with related ones. Otherwise leave out the terms that have few "

@@ -23,8 +23,12 @@ class Blocks(NamedTuple):
     imitation: np.ndarray
     """The scores that look most like a block of size 1, and what they and the shifts then add to each type."""
     cumulative: np.ndarray
-    log_weight: np.ndarray
-    """Blocks are proposed as their evidence suggests: the cumulative chances, and the log of prior over chance."""
+    log_chance: np.ndarray
+    """Blocks are proposed as their evidence suggests, with these chances."""
+    neighbours: np.ndarray
+    """Seeds × P: the types in order of likeness."""
+    basis: np.ndarray
+    """P × (K + shifts): each type's loadings, and a 1 for its lineage."""
 
 
 def related_blocks(evidence: Evidence, priors: SelectionPriors) -> Blocks:
@@ -34,7 +38,8 @@ def related_blocks(evidence: Evidence, priors: SelectionPriors) -> Blocks:
     for _ in range(2 * bool(evidence.n_shifts)):
         covariance = centred(covariance, np.ones(n_types), lineages).T
     likeness = covariance[evenly(n_types, min(n_types, _MOST_SEEDS))] / np.sqrt(np.diag(covariance))
-    rank = (-likeness).argsort(axis=1, kind="stable").argsort(axis=1) + 0.5
+    neighbours = (-likeness).argsort(axis=1, kind="stable")
+    rank = neighbours.argsort(axis=1) + 0.5
     sizes = [max(share * n_types, 2) for share in priors.block_shares]
     up = np.vstack([priors.block_certainty / (1 + (rank / size) ** _SHARPNESS) for size in sizes])
     pull = np.vstack([np.zeros(n_types), up, -up])
@@ -49,5 +54,5 @@ def related_blocks(evidence: Evidence, priors: SelectionPriors) -> Blocks:
     log_evidence = ((distinct @ evidence.estimate + 2 * size) ** 2 / information - np.log(information))[1:] / 2
     suggested = np.exp((log_evidence - log_evidence.max()) / 2)
     chance = np.r_[0.3, 0.5 * suggested / suggested.sum() + 0.2 / len(suggested)]
-    log_weight = -np.log(chance * np.r_[1, np.full(len(suggested), len(suggested))])
-    return Blocks(pull, np.ascontiguousarray(scores[:, :n_factors]), imitation, chance.cumsum(), log_weight)
+    own_scores, by_type = np.ascontiguousarray(scores[:, :n_factors]), np.ascontiguousarray(basis.T)
+    return Blocks(pull, own_scores, imitation, chance.cumsum(), np.log(chance), neighbours, by_type)

@@ -5,49 +5,68 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from ....._compute.jit import inlined, kernel, leaf
+from ....._compute.jit import elementwise, inlined, kernel, leaf
 from ....._compute.least_squares import Regression, draw_regression
 from ....._compute.vecmath import exp, log
 from ..estimates import Evidence
 from .blocks import Blocks
 from .priors import Grid
-from .state import Masses, Pattern, State, Work
+from .state import Masses, Pattern, Record, State, Tuning, Work
 
 STAY, BREADTH, SHARE, KIND, SIZE, NOISE, SHIFT, BLOCK, BLOCK_AND_KIND = range(9)
+ABSENT, UP, DOWN, WIDE = range(4)
+_FLAT = 1e4  # the variance of a shift, where it cannot be infinite
+
+
+@elementwise
+def _masses(x: float, variance: float, pull: float, share: float, size: float, grid: Grid) -> tuple[float, ...]:
+    """Running sums over the kinds of effect: the chance of each, times the density that it gives the residual `x`."""
+    free, rise = 1 - abs(pull), pull if pull > 0 else 0.0
+    either = free * share * (1 - grid.wide_share) / 2
+    none, typical = 1 / math.sqrt(variance), 1 / math.sqrt(variance + (grid.size_variation * size) ** 2)
+    any_size = 1 / math.sqrt(variance + (grid.wide_multiple * size) ** 2)
+    absent = free * (1 - share) * none * exp(-0.5 * (x * none) ** 2)
+    up = absent + (either + rise) * typical * exp(-0.5 * ((x - size) * typical) ** 2)
+    down = up + (either + rise - pull) * typical * exp(-0.5 * ((x + size) * typical) ** 2)
+    return absent, up, down, down + free * share * grid.wide_share * any_size * exp(-0.5 * (x * any_size) ** 2)
+
+
+@elementwise
+def _effect_of(kind: int, size: float, grid: Grid) -> tuple[float, float]:
+    """Its mean and variance."""
+    sd = 0.0 if kind == ABSENT else grid.wide_multiple if kind == WIDE else grid.size_variation
+    return size * ((kind == UP) - (kind == DOWN)), (sd * size) ** 2
+
+
+@elementwise
+def _log_prior(grid: Grid, pattern: Pattern, n_blocks: int) -> float:
+    """Of its breadth, share, block and size."""
+    of_size = -0.5 * ((pattern.log_size - math.log(grid.size)) / grid.size_spread) ** 2
+    return (
+        of_size
+        + grid.log_prior[pattern.breadth, pattern.share, min(pattern.block, 1)]
+        - math.log(n_blocks - 1.0) * (pattern.block > 0)
+    )
 
 
 @leaf
-def log_target(
-    evidence: Evidence, grid: Grid, pull: np.ndarray, pattern: Pattern, state: State, masses: Masses
-) -> float:
+def log_target(evidence: Evidence, grid: Grid, blocks: Blocks, pattern: Pattern, state: State, masses: Masses) -> float:
     """The terms of the log density that the Metropolis steps change, with each type's effect summed out."""
-    breadth, share, size = grid.breadths[pattern.breadth], grid.shares[pattern.share], math.exp(pattern.log_size)
-    noise, narrow, wide = (
+    breadth, share, pull = grid.breadths[pattern.breadth], grid.shares[pattern.share], blocks.pull[pattern.block]
+    size, noise, score_variance = (
+        math.exp(pattern.log_size),
         math.exp(pattern.log_noise),
-        (grid.size_variation * size) ** 2,
-        (grid.wide_multiple * size) ** 2,
+        pattern.score_variance + breadth,
     )
-    total = grid.log_prior[pattern.breadth, pattern.share, min(pattern.block, 1)]
-    total -= 0.5 * ((pattern.log_size - math.log(grid.size)) / grid.size_spread) ** 2
+    total = _log_prior(grid, pattern, len(blocks.pull)) - 0.5 * len(state.scores) * math.log(score_variance)
     total -= 0.5 * (pattern.log_noise / evidence.common_spread + evidence.common_spread / 2) ** 2
-    score_variance = pattern.score_variance + breadth
-    total -= 0.5 * len(state.scores) * math.log(score_variance)
     for k in range(len(state.scores)):
         total -= 0.5 * state.scores[k] ** 2 / score_variance
     for j in range(len(pull)):
-        x, variance = state.residual[j], noise * state.variance[j] + breadth * evidence.own_variance[j]
-        free, rise = 1 - abs(pull[j]), pull[j] if pull[j] > 0 else 0.0
-        either = free * share * (1 - grid.wide_share) / 2
-        none, typical, any_size = (
-            1 / math.sqrt(variance),
-            1 / math.sqrt(variance + narrow),
-            1 / math.sqrt(variance + wide),
+        variance = noise * state.variance[j] + breadth * evidence.own_variance[j]
+        masses.absent[j], masses.up[j], masses.down[j], masses.wide[j] = _masses(
+            state.residual[j], variance, pull[j], share, size, grid
         )
-        absent = free * (1 - share) * none * exp(-0.5 * (x * none) ** 2)
-        up = absent + (either + rise) * typical * exp(-0.5 * ((x - size) * typical) ** 2)
-        down = up + (either + rise - pull[j]) * typical * exp(-0.5 * ((x + size) * typical) ** 2)
-        every = down + free * share * grid.wide_share * any_size * exp(-0.5 * (x * any_size) ** 2)
-        masses.absent[j], masses.up[j], masses.down[j], masses.wide[j] = absent, up, down, every
     for j in range(len(pull)):
         total += log(masses.wide[j] + 1e-305)
     return total
@@ -97,7 +116,7 @@ def propose(
         place, block = rng.random(), 0
         while block < len(blocks.cumulative) - 1 and blocks.cumulative[block] < place:
             block += 1
-        hastings += blocks.log_weight[block] - blocks.log_weight[pattern.block]
+        hastings += blocks.log_chance[pattern.block] - blocks.log_chance[block]
     # The factors give up what a new block explains, and take over what the old one did.
     size = math.exp(pattern.log_size)
     for k in range(len(state.scores)):
@@ -124,13 +143,113 @@ def move_pattern(
     current, trial = -np.inf, State(work.scores, work.residual, state.variance)
     for step in range(len(moves)):
         proposal, hastings = propose(rng, evidence, grid, blocks, pattern, state, work, moves[step])
-        proposed = log_target(evidence, grid, blocks.pull[proposal.block], proposal, trial, masses)
+        proposed = log_target(evidence, grid, blocks, proposal, trial, masses)
         if rng.random() < math.exp(proposed - current + hastings):
             current, pattern = proposed, proposal
             for k in range(len(state.scores)):
                 state.scores[k] = work.scores[k]
             for j in range(len(state.residual)):
                 state.residual[j] = work.residual[j]
+    return pattern
+
+
+@leaf
+def _weigh_in_turn(
+    rng: Generator,
+    evidence: Evidence,
+    grid: Grid,
+    blocks: Blocks,
+    pattern: Pattern,
+    state: State,
+    work: Work,
+    n_free: int,
+    draw: bool,
+) -> float:
+    """Meet the types from the last of `work.order` to the first, learning the scores and shifts on the way.
+
+    The first `n_free` have their `new_kinds` drawn (or, without `draw`, are taken to have) given the types before them.
+    Returns the log of the density over that proposal's.
+    """
+    breadth, share, pull = grid.breadths[pattern.breadth], grid.shares[pattern.share], blocks.pull[pattern.block]
+    size, noise, n_scores = math.exp(pattern.log_size), math.exp(pattern.log_noise), len(work.mean)
+    total, mean, covariance, gain = _log_prior(grid, pattern, len(blocks.pull)), work.mean, work.covariance, work.gain
+    for a in range(n_scores):
+        for b in range(n_scores):
+            covariance[a, b] = 0.0
+        mean[a], covariance[a, a] = 0.0, pattern.score_variance + breadth if a < len(state.scores) else _FLAT
+    for place in range(len(pull) - 1, -1, -1):
+        j = work.order[place]
+        x, variance = evidence.estimate[j], noise * state.variance[j] + breadth * evidence.own_variance[j]
+        for a in range(n_scores):
+            entry = 0.0
+            for b in range(n_scores):
+                entry += covariance[a, b] * blocks.basis[j, b]
+            gain[a], x, variance = entry, x - mean[a] * blocks.basis[j, a], variance + entry * blocks.basis[j, a]
+        absent, up, down, every = _masses(x, variance, pull[j], share, size, grid)
+        kind = work.kinds[j]
+        if draw and place < n_free:
+            chosen = rng.random() * every
+            kind = (chosen > absent) + (chosen > up) + (chosen > down)
+        own = absent if kind == ABSENT else up - absent if kind == UP else down - up if kind == DOWN else every - down
+        work.new_kinds[j], total = kind, total + math.log(every if place < n_free else own)
+        effect, spread = _effect_of(kind, size, grid)
+        for a in range(n_scores):
+            factor = gain[a] / (variance + spread)
+            mean[a] += factor * (x - effect)
+            for b in range(n_scores):
+                covariance[a, b] -= factor * gain[b]
+    return total
+
+
+@inlined
+def move_kinds(
+    rng: Generator,
+    evidence: Evidence,
+    grid: Grid,
+    blocks: Blocks,
+    tuning: Tuning,
+    pattern: Pattern,
+    state: State,
+    work: Work,
+    masses: Masses,
+) -> Pattern:
+    """Draw each type's kind of effect. Then regroup: propose new kinds for related types, with the scores integrated out.
+
+    In a large study a factor and the types that it describes hold each other in place, and only this frees them.
+    """
+    n_types, favourites = len(work.kinds), tuning.favourites
+    for j in range(n_types):
+        chosen = rng.random() * masses.wide[j]
+        work.kinds[j] = (chosen > masses.absent[j]) + (chosen > masses.up[j]) + (chosen > masses.down[j])
+    for _ in range(tuning.n_regroupings):
+        seed, n_free = (
+            tuning.slow_seeds[int(rng.random() * len(tuning.slow_seeds))],
+            int((n_types + 1.0) ** rng.random()),
+        )
+        breadth, share, block, log_size, log_noise, score_variance = pattern
+        jump, to = rng.random() < 0.6, int(rng.random() * len(favourites))
+        for at in range(len(favourites) if jump else 0):
+            if (
+                favourites[at, 0] == pattern.breadth
+                and favourites[at, 1] == pattern.share
+                and favourites[at, 2] == pattern.block
+            ):
+                breadth, share, block, n_free = favourites[to, 0], favourites[to, 1], favourites[to, 2], n_types
+                log_size += tuning.favourite_sizes[to] - tuning.favourite_sizes[at]
+        for position in range(n_types):  # the free ones in random order
+            other = int(rng.random() * (position + 1)) if position < n_free else position
+            work.order[position] = work.order[other]
+            work.order[other] = blocks.neighbours[seed, position]
+        proposal, gain = Pattern(breadth, share, block, log_size, log_noise, score_variance), 0.0
+        for leg in range(2):
+            weight = _weigh_in_turn(
+                rng, evidence, grid, blocks, proposal if leg else pattern, state, work, n_free, leg > 0
+            )
+            gain = weight - gain
+        if rng.random() < math.exp(gain):
+            pattern = proposal
+            for j in range(n_types):
+                work.kinds[j] = work.new_kinds[j]
     return pattern
 
 
@@ -142,21 +261,16 @@ def move_effects(
     pattern: Pattern,
     state: State,
     work: Work,
-    masses: Masses,
     room: Regression,
     effects: np.ndarray,
 ) -> Pattern:
-    """Draw each type's kind of effect; then the scores and shifts; then split the rest into effects and errors."""
+    """Given the kinds, draw the scores and shifts. Then split what is left of each estimate into effect and error."""
     (n_factors, n_types), breadth = evidence.loadings.shape, grid.breadths[pattern.breadth]
     size, noise = math.exp(pattern.log_size), math.exp(pattern.log_noise)
     for j in range(n_types):
-        place, mean, sd = rng.random() * masses.wide[j], 0.0, 0.0
-        if place > masses.down[j]:
-            sd = grid.wide_multiple * size
-        elif place > masses.absent[j]:
-            mean, sd = -size if place > masses.up[j] else size, grid.size_variation * size
-        work.present[j], room.y[j] = sd > 0 or breadth > 0, evidence.estimate[j] - mean
-        room.weight[j] = 1 / (noise * state.variance[j] + breadth * evidence.own_variance[j] + sd * sd)
+        mean, spread = _effect_of(work.kinds[j], size, grid)
+        room.y[j] = evidence.estimate[j] - mean
+        room.weight[j] = 1 / (noise * state.variance[j] + breadth * evidence.own_variance[j] + spread)
     for k in range(n_factors):
         room.prior_precision[k] = 1 / (pattern.score_variance + breadth)
     draw_regression(rng, room, evidence.loadings, evidence.lineages, work.ones, evidence.n_shifts, 0.0)
@@ -177,7 +291,7 @@ def move_effects(
         share = variance * room.weight[j]
         error = share * (room.y[j] - evidence.estimate[j] + state.residual[j])
         error += math.sqrt(max(variance * (1 - share), 0.0)) * rng.standard_normal()
-        effects[j] = work.residual[j] + state.residual[j] - error if work.present[j] else 0.0
+        effects[j] = work.residual[j] + state.residual[j] - error if work.kinds[j] or breadth else 0.0
         squared = (degrees - 2) * evidence.own_variance[j] + error * error / noise
         state.variance[j] = squared / (2 * rng.standard_gamma((degrees + 1) / 2))
     score_variance = squares / (2 * rng.standard_gamma((evidence.score_degrees + n_factors) / 2))
@@ -195,12 +309,16 @@ def advance(
     work: Work,
     masses: Masses,
     room: Regression,
-    moves: np.ndarray,
+    tuning: Tuning,
     thin: int,
-    effects: np.ndarray,
+    record: Record,
 ) -> Pattern:
-    """Fill `effects`, draws × types, `thin` sweeps apart."""
-    for sweep in range(len(effects) * thin):
-        pattern = move_pattern(rng, evidence, grid, blocks, pattern, state, work, masses, moves)
-        pattern = move_effects(rng, evidence, grid, pattern, state, work, masses, room, effects[sweep // thin])
+    """Fill `record` with draws that are `thin` sweeps apart."""
+    for sweep in range(len(record.effects) * thin):
+        draw = sweep // thin
+        pattern = move_pattern(rng, evidence, grid, blocks, pattern, state, work, masses, tuning.moves)
+        pattern = move_kinds(rng, evidence, grid, blocks, tuning, pattern, state, work, masses)
+        pattern = move_effects(rng, evidence, grid, pattern, state, work, room, record.effects[draw])
+        record.patterns[draw, 0], record.patterns[draw, 1], record.patterns[draw, 2] = pattern[:3]
+        record.log_size[draw] = pattern.log_size
     return pattern

@@ -43,7 +43,7 @@ class SelectionPriors:
     few: float = 0.15
     """The chance that it is about a quarter of `inclusion` instead, as where one type is knocked out."""
     single_beside: float = 0.25
-    """The chance that a few single types change too, beside a block or a broad change."""
+    """The chance that single types change too, beside a block or a broad change."""
     block_beside_broad: float = 0.15
     n_breadths: int = 13
     breadth_decay: float = 0.2
@@ -70,7 +70,7 @@ class SelectionPriors:
         """As arrays."""
         many, few = _chances(self.inclusion, self.inclusion_weight), _chances(self.inclusion / 4, 8)
         some = (1 - self.few) * many + self.few * few
-        beside = self.single_beside * few + (1 - self.single_beside) * np.eye(len(some))[0]
+        beside = self.single_beside * (few + many) / 2 + (1 - self.single_beside) * np.eye(len(some))[0]
         breadth = np.exp(-self.breadth_decay * np.arange(self.n_breadths))
         prior = np.zeros((1 + self.n_breadths, len(some), 2))
         prior[0] = np.column_stack([self.scattered * some, self.block * beside])
@@ -81,7 +81,7 @@ class SelectionPriors:
         return Grid(
             np.r_[0, 2.0 ** np.arange(1, self.n_breadths + 1)],
             np.r_[0, (_SHARE_EDGES[1:] + _SHARE_EDGES[:-1]) / 2],
-            np.log(prior + 1e-30),
+            np.log(prior + 1e-300),
             *map(float, [self.effect_size, self.size_spread, self.size_variation, self.wide_share, self.wide_multiple]),
         )
 

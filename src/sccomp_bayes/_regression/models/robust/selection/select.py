@@ -13,7 +13,7 @@ from ..estimates import Evidence
 from .blocks import related_blocks
 from .priors import SelectionPriors
 
-MOST_SWEEPS = 32_000
+MOST_SWEEPS = 64_000
 _KEPT = 4000
 
 
@@ -40,9 +40,13 @@ def select(
     """Sample until the types with `shares` in a reported effect have converged."""
     from .chain import SelectionChain  # reading a stored fit should not wait for numba
 
-    def judge(_: list[SelectionChain], draws: Draws) -> tuple[Convergence, float]:
+    def judge(chains: list[SelectionChain], draws: Draws) -> tuple[Convergence, float]:
         effects = _about_medians(draws["effects"], evidence)[..., shares > 0]
         convergence, need = judged(diagnose(effects, np.sign(effects)).stacked(), shares[shares > 0])
+        by_type = np.zeros(len(shares))
+        by_type[shares > 0] = need
+        for chain in [] if convergence.reached else chains:
+            chain.focus(by_type, draws)
         return convergence, need.max()
 
     start = partial(SelectionChain, evidence, priors.grid(), related_blocks(evidence, priors))

@@ -46,5 +46,34 @@ class Work(NamedTuple):
     scores: np.ndarray
     residual: np.ndarray
     """A proposal."""
-    present: np.ndarray
+    kinds: np.ndarray
+    """P: of each type's own effect, from `ABSENT` to `WIDE`. They are summed out during the Metropolis steps."""
+    new_kinds: np.ndarray
+    order: np.ndarray
     ones: np.ndarray
+    mean: np.ndarray
+    covariance: np.ndarray
+    gain: np.ndarray
+    """Of the scores and shifts, given the types so far."""
+
+
+class Tuning(NamedTuple):
+    """What changes how fast a chain mixes, and not what it samples."""
+
+    moves: np.ndarray
+    """The Metropolis steps of a sweep."""
+    n_regroupings: int
+    """How often a sweep draws kinds afresh: those of the types near one of `slow_seeds`, or all, for another pattern."""
+    slow_seeds: np.ndarray
+    favourites: np.ndarray
+    """Patterns × (breadth, share, block): those that chains have spent time in ..."""
+    favourite_sizes: np.ndarray
+    """... and their mean `log_size` there."""
+
+
+class Record(NamedTuple):
+    """A row for each draw."""
+
+    effects: np.ndarray
+    patterns: np.ndarray
+    log_size: np.ndarray
