@@ -21,7 +21,6 @@ class Evidence(NamedTuple):
     """Of each type's t."""
     common_spread: float
     """The SD of the log of a factor that multiplies all own variances."""
-    score_degrees: float
     lineages: np.ndarray
     n_shifts: int
     """The number of lineages, or 0 if the estimates are absolute."""
@@ -50,7 +49,6 @@ class Estimates:
     common_spread: float
     """How unsure that covariance is, as the SD of its log: for each type, and for all together."""
     n_factors: int
-    n_replicates: int
     lineages: np.ndarray
     relative: bool
     """Whether only differences between the types of a lineage are known."""
@@ -72,13 +70,10 @@ class Estimates:
             vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
             loadings = np.ascontiguousarray((vectors * np.sqrt(values.clip(0))).T * sd)
             own = alone + (np.diag(shared) - (loadings**2).sum(axis=0)).clip(0)
-        # The t with the kurtosis of a normal whose variance is that unsure.
-        degrees = 4 + 2 / (np.expm1(self.own_spread**2) * (alone / own) ** 2 + 0.01)
-        n_shifts = int(self.lineages.max() + 1) * self.relative
-        lineages, score_degrees = self.lineages.astype(np.uint64), 30.0 + self.n_replicates
-        return Evidence(
-            estimate, loadings, own, degrees, max(self.common_spread, 0.01), score_degrees, lineages, n_shifts
-        )
+        # Twice the degrees that such an unsure variance implies, which is what errors show in real null studies.
+        degrees = 8 + 4 / (np.expm1(self.own_spread**2) * (alone / own) ** 2 + 0.01)
+        lineages, n_shifts = self.lineages.astype(np.uint64), int(self.lineages.max() + 1) * self.relative
+        return Evidence(estimate, loadings, own, degrees, max(self.common_spread, 0.01), lineages, n_shifts)
 
     def errors(self, positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draws × (1 + R) × P about 0, from the deviations at `positions`."""

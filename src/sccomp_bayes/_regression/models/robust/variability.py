@@ -58,7 +58,6 @@ def estimate_variability(
         own_spread=np.full(len(coef), np.sqrt(2 / (n_replicates + _POOLING)) / _OWN_SHARE),
         common_spread=0.2,
         n_factors=-1,
-        n_replicates=n_replicates,
         lineages=np.zeros(len(coef), np.int64),
         relative=False,
     )

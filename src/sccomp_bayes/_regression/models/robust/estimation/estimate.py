@@ -84,7 +84,6 @@ def estimate(problem: Problem, effort: Effort, seed: np.random.SeedSequence, sha
         own_spread=(log_variance - common).std(axis=0),
         common_spread=float(common.std()),
         n_factors=chains[0].n_factors,
-        n_replicates=int(problem.clusters.max() + 1),
         lineages=problem.lineages,
         relative=True,
     )

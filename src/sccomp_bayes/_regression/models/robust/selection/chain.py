@@ -33,7 +33,7 @@ class SelectionChain:
         self.tuning = Tuning(sweep, 0, none, none.reshape(0, 3), np.zeros(0))
         # Chains start apart, so that R-hat can see separate modes.
         breadth = int(rng.integers(2) * rng.integers(len(grid.breadths)))
-        self.pattern = Pattern(breadth, len(grid.shares) // 2, 0, float(np.log(grid.size)), 0.0, 1.0)
+        self.pattern = Pattern(breadth, len(grid.shares) // 2, 0, float(np.log(grid.size)), 0.0)
         self.state = State(np.zeros(len(evidence.loadings)), evidence.estimate.copy(), evidence.own_variance.copy())
 
     def warm_up(self, n_sweeps: int) -> None:

@@ -23,12 +23,11 @@ def log_density(evidence: Evidence, grid: Grid, blocks: Blocks, pattern: Pattern
     degrees, spread = evidence.degrees, evidence.common_spread
     parts = [
         np.log((1 - np.abs(pull)) * alone + np.abs(pull) * np.where(pull > 0, up, down)),
-        norm.logpdf(state.scores, 0, np.sqrt(pattern.score_variance + breadth)),
+        norm.logpdf(state.scores, 0, np.sqrt(1 + breadth)),
         grid.log_prior[pattern.breadth, pattern.share, min(pattern.block, 1)],
         -np.log(len(blocks.pull) - 1) * (pattern.block > 0),
         norm.logpdf(pattern.log_size, np.log(grid.size), grid.size_spread),
         norm.logpdf(pattern.log_noise, -(spread**2) / 2, spread),
         invgamma.logpdf(state.variance, degrees / 2, scale=(degrees - 2) / 2 * evidence.own_variance),
-        invgamma.logpdf(pattern.score_variance, evidence.score_degrees / 2, scale=evidence.score_degrees / 2),
     ]
     return float(sum(np.sum(part) for part in parts))

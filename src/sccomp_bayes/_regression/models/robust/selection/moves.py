@@ -56,7 +56,7 @@ def log_target(evidence: Evidence, grid: Grid, blocks: Blocks, pattern: Pattern,
     size, noise, score_variance = (
         math.exp(pattern.log_size),
         math.exp(pattern.log_noise),
-        pattern.score_variance + breadth,
+        1 + breadth,
     )
     total = _log_prior(grid, pattern, len(blocks.pull)) - 0.5 * len(state.scores) * math.log(score_variance)
     total -= 0.5 * (pattern.log_noise / evidence.common_spread + evidence.common_spread / 2) ** 2
@@ -91,7 +91,7 @@ def propose(
     move: int,
 ) -> tuple[Pattern, float]:
     """A new pattern, and the log of its Hastings factor. `work` gets the scores and residuals that go with it."""
-    breadth, share, block, log_size, log_noise, score_variance = pattern
+    breadth, share, block, log_size, log_noise = pattern
     n_types, n_breadths, n_shares = len(state.residual), len(grid.breadths), len(grid.shares)
     hastings, shift, shifted = 0.0, 0.0, evidence.lineages[0]
     if move == BREADTH:
@@ -124,7 +124,7 @@ def propose(
     for j in range(n_types):
         traded = size * (blocks.imitation[block, j] - blocks.imitation[pattern.block, j])
         work.residual[j] = state.residual[j] + traded + (shift if evidence.lineages[j] == shifted else 0.0)
-    return Pattern(breadth, share, block, log_size, log_noise, score_variance), hastings
+    return Pattern(breadth, share, block, log_size, log_noise), hastings
 
 
 @inlined
@@ -176,7 +176,7 @@ def _weigh_in_turn(
     for a in range(n_scores):
         for b in range(n_scores):
             covariance[a, b] = 0.0
-        mean[a], covariance[a, a] = 0.0, pattern.score_variance + breadth if a < len(state.scores) else _FLAT
+        mean[a], covariance[a, a] = 0.0, 1 + breadth if a < len(state.scores) else _FLAT
     for place in range(len(pull) - 1, -1, -1):
         j = work.order[place]
         x, variance = evidence.estimate[j], noise * state.variance[j] + breadth * evidence.own_variance[j]
@@ -226,7 +226,7 @@ def move_kinds(
             tuning.slow_seeds[int(rng.random() * len(tuning.slow_seeds))],
             int((n_types + 1.0) ** rng.random()),
         )
-        breadth, share, block, log_size, log_noise, score_variance = pattern
+        breadth, share, block, log_size, log_noise = pattern
         jump, to = rng.random() < 0.6, int(rng.random() * len(favourites))
         for at in range(len(favourites) if jump else 0):
             if (
@@ -240,7 +240,7 @@ def move_kinds(
             other = int(rng.random() * (position + 1)) if position < n_free else position
             work.order[position] = work.order[other]
             work.order[other] = blocks.neighbours[seed, position]
-        proposal, gain = Pattern(breadth, share, block, log_size, log_noise, score_variance), 0.0
+        proposal, gain = Pattern(breadth, share, block, log_size, log_noise), 0.0
         for leg in range(2):
             weight = _weigh_in_turn(
                 rng, evidence, grid, blocks, proposal if leg else pattern, state, work, n_free, leg > 0
@@ -263,7 +263,7 @@ def move_effects(
     work: Work,
     room: Regression,
     effects: np.ndarray,
-) -> Pattern:
+) -> None:
     """Given the kinds, draw the scores and shifts. Then split what is left of each estimate into effect and error."""
     (n_factors, n_types), breadth = evidence.loadings.shape, grid.breadths[pattern.breadth]
     size, noise = math.exp(pattern.log_size), math.exp(pattern.log_noise)
@@ -272,17 +272,17 @@ def move_effects(
         room.y[j] = evidence.estimate[j] - mean
         room.weight[j] = 1 / (noise * state.variance[j] + breadth * evidence.own_variance[j] + spread)
     for k in range(n_factors):
-        room.prior_precision[k] = 1 / (pattern.score_variance + breadth)
+        room.prior_precision[k] = 1 / (1 + breadth)
     draw_regression(rng, room, evidence.loadings, evidence.lineages, work.ones, evidence.n_shifts, 0.0)
 
-    squares, real = evidence.score_degrees, breadth / (breadth + pattern.score_variance)
+    real = breadth / (1 + breadth)
     for j in range(n_types):
         shift = room.offsets[evidence.lineages[j]] if evidence.n_shifts else 0.0
         state.residual[j], work.residual[j] = evidence.estimate[j] - shift, 0.0
     for k in range(n_factors):
         score = room.draw[k]
-        broad = real * score + math.sqrt(real * pattern.score_variance) * rng.standard_normal()
-        state.scores[k], squares = score, squares + (score - broad) ** 2
+        broad = real * score + math.sqrt(real) * rng.standard_normal()
+        state.scores[k] = score
         for j in range(n_types):
             state.residual[j] -= evidence.loadings[k, j] * score
             work.residual[j] += evidence.loadings[k, j] * broad
@@ -294,8 +294,6 @@ def move_effects(
         effects[j] = work.residual[j] + state.residual[j] - error if work.kinds[j] or breadth else 0.0
         squared = (degrees - 2) * evidence.own_variance[j] + error * error / noise
         state.variance[j] = squared / (2 * rng.standard_gamma((degrees + 1) / 2))
-    score_variance = squares / (2 * rng.standard_gamma((evidence.score_degrees + n_factors) / 2))
-    return Pattern(pattern.breadth, pattern.share, pattern.block, pattern.log_size, pattern.log_noise, score_variance)
 
 
 @kernel
@@ -318,7 +316,7 @@ def advance(
         draw = sweep // thin
         pattern = move_pattern(rng, evidence, grid, blocks, pattern, state, work, masses, tuning.moves)
         pattern = move_kinds(rng, evidence, grid, blocks, tuning, pattern, state, work, masses)
-        pattern = move_effects(rng, evidence, grid, pattern, state, work, room, record.effects[draw])
+        move_effects(rng, evidence, grid, pattern, state, work, room, record.effects[draw])
         record.patterns[draw, 0], record.patterns[draw, 1], record.patterns[draw, 2] = pattern[:3]
         record.log_size[draw] = pattern.log_size
     return pattern

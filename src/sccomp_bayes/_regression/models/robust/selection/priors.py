@@ -33,26 +33,26 @@ class SelectionPriors:
 
     inclusion: float
     effect_size: float
-    unchanged: float = 0.02
+    unchanged: float = 0.015
     """The chance that nothing changes. The rest is shared as follows."""
     scattered: float = 0.42
     block: float = 0.04
     broad: float = 0.54
     inclusion_weight: float = 40.0
     """The prior on the share of types that change weighs as much as this many types."""
-    few: float = 0.15
+    few: float = 0.1
     """The chance that it is about a quarter of `inclusion` instead, as where one type is knocked out."""
-    single_beside: float = 0.25
+    single_beside: float = 0.35
     """The chance that single types change too, beside a block or a broad change."""
     block_beside_broad: float = 0.15
     n_breadths: int = 13
     breadth_decay: float = 0.2
     """A broad change has 2, 4, 8 ... times the variance of the estimates, each less likely by this log ratio."""
-    size_spread: float = 0.4
+    size_spread: float = 0.35
     """SD of the log of the typical effect."""
-    size_variation: float = 0.42
+    size_variation: float = 0.35
     """SD of effects about the typical one, as a share of it."""
-    wide_share: float = 0.1
+    wide_share: float = 0.07
     wide_multiple: float = 2.0
     """This share of effects is normal about 0, with this many typical effects for an SD."""
     block_shares: tuple[float, ...] = (0.1, 0.25)

@@ -16,8 +16,6 @@ class Pattern(NamedTuple):
     """Of the typical effect."""
     log_noise: float
     """Of the factor on all own variances."""
-    score_variance: float
-    """Of the scores' errors: what makes them a Student t."""
 
 
 class State(NamedTuple):
