@@ -21,12 +21,13 @@ def log_density(evidence: Evidence, grid: Grid, blocks: Blocks, pattern: Pattern
     present = (1 - grid.wide_share) * (up + down) / 2 + grid.wide_share * likelihood(0, grid.wide_multiple * size)
     alone, pull = (1 - share) * likelihood(0, 0) + share * present, blocks.pull[pattern.block]
     degrees, spread = evidence.degrees, evidence.common_spread
+    sizes = [1 - grid.small_chance, grid.small_chance]
     parts = [
         np.log((1 - np.abs(pull)) * alone + np.abs(pull) * np.where(pull > 0, up, down)),
         norm.logpdf(state.scores, 0, np.sqrt(1 + breadth)),
         grid.log_prior[pattern.breadth, pattern.share, min(pattern.block, 1)],
         -np.log(len(blocks.pull) - 1) * (pattern.block > 0),
-        norm.logpdf(pattern.log_size, np.log(grid.size), grid.size_spread),
+        np.log(norm.pdf(pattern.log_size, np.log([grid.size, grid.small_size]), grid.size_spread) @ sizes),
         norm.logpdf(pattern.log_noise, -(spread**2) / 2, spread),
         invgamma.logpdf(state.variance, degrees / 2, scale=(degrees - 2) / 2 * evidence.own_variance),
     ]

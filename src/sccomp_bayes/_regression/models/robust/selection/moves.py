@@ -41,7 +41,13 @@ def _effect_of(kind: int, size: float, grid: Grid) -> tuple[float, float]:
 @elementwise
 def _log_prior(grid: Grid, pattern: Pattern, n_blocks: int) -> float:
     """Of its breadth, share, block and size."""
-    of_size = -0.5 * ((pattern.log_size - math.log(grid.size)) / grid.size_spread) ** 2
+    usual = (1 - grid.small_chance) * math.exp(
+        -0.5 * ((pattern.log_size - math.log(grid.size)) / grid.size_spread) ** 2
+    )
+    small = grid.small_chance * math.exp(
+        -0.5 * ((pattern.log_size - math.log(grid.small_size)) / grid.size_spread) ** 2
+    )
+    of_size = math.log(usual + small + 1e-300)
     return (
         of_size
         + grid.log_prior[pattern.breadth, pattern.share, min(pattern.block, 1)]
@@ -105,7 +111,7 @@ def propose(
         hastings += (min(breadth, 1) - min(pattern.breadth, 1)) * math.log(n_breadths - 1.0)
         hastings += (min(share, 1) - min(pattern.share, 1)) * math.log(n_shares - 1.0)
     if move == SIZE:
-        log_size += 2.4 * grid.size_spread * rng.random() * rng.standard_normal()
+        log_size += 4 * grid.size_spread * rng.random() * rng.standard_normal()
     if move == NOISE:
         log_noise += 2.4 * rng.standard_normal() / math.sqrt(n_types / 2 + 1 / evidence.common_spread**2)
     if move == SHIFT and evidence.n_shifts:  # to where another type would be the unchanged one

@@ -22,6 +22,8 @@ class Grid(NamedTuple):
     """Breadths × shares × (no block, a block)."""
     size: float
     size_spread: float
+    small_chance: float
+    small_size: float
     size_variation: float
     wide_share: float
     wide_multiple: float
@@ -48,8 +50,11 @@ class SelectionPriors:
     n_breadths: int = 13
     breadth_decay: float = 0.2
     """A broad change has 2, 4, 8 ... times the variance of the estimates, each less likely by this log ratio."""
-    size_spread: float = 0.35
+    size_spread: float = 0.3
     """SD of the log of the typical effect."""
+    small_chance: float = 0.15
+    small_multiple: float = 0.35
+    """With this chance it lies about this multiple of `effect_size` instead: large studies see small effects."""
     size_variation: float = 0.35
     """SD of effects about the typical one, as a share of it."""
     wide_share: float = 0.07
@@ -82,7 +87,13 @@ class SelectionPriors:
             np.r_[0, 2.0 ** np.arange(1, self.n_breadths + 1)],
             np.r_[0, (_SHARE_EDGES[1:] + _SHARE_EDGES[:-1]) / 2],
             np.log(prior + 1e-300),
-            *map(float, [self.effect_size, self.size_spread, self.size_variation, self.wide_share, self.wide_multiple]),
+            size=float(self.effect_size),
+            size_spread=self.size_spread,
+            small_chance=self.small_chance,
+            small_size=self.small_multiple * self.effect_size,
+            size_variation=self.size_variation,
+            wide_share=self.wide_share,
+            wide_multiple=self.wide_multiple,
         )
 
 
