@@ -29,6 +29,23 @@ class _Checkpoint(compiler_machinery.AnalysisPass):
         return False
 
 
+@compiler_machinery.register_pass(mutates_CFG=False, analysis_only=True)
+class _OptimiseOnce(compiler_machinery.AnalysisPass):
+    """A function that only kernels call is copied into each and optimised there, so its own copy never runs."""
+
+    _name = "sccomp_bayes_optimise_once"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        if state.flags.no_cpython_wrapper and state.library is None:
+            state.library = state.targetctx.codegen().create_library(state.func_id.func_qualname)
+            state.library.enable_object_caching()
+            state.library._optimize_final_module = lambda: None  # if numba renames it, compiling is only slower
+        return False
+
+
 class StoppableCompiler(compiler.CompilerBase):
     """numba's own steps, with a pause before each. Ctrl-C reaches only the main thread, and tasks compile on others."""
 
@@ -37,6 +54,7 @@ class StoppableCompiler(compiler.CompilerBase):
         _explain_the_wait()
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.passes = [step for own in pipeline.passes for step in [(_Checkpoint, "stop if interrupted"), own]]
+        pipeline.passes.insert(0, (_OptimiseOnce, "leave optimising to the callers"))
         pipeline.finalize()
         return [pipeline]
 

@@ -28,9 +28,18 @@ def _source_digest(folder: Path) -> str:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep it on disk. Its callees belong in its folder, or in `_SHARED`."""
+    return _stored(function, allocates=True)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing. Without reference counts, one that takes many arrays compiles much sooner."""
+    return _stored(function, allocates=False)
+
+
+def _stored(function: Function, *, allocates: bool) -> Function:
     # numba watches only the function's own file. The digest in its name also retires it when a callee changes.
     function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename).parent)
-    compiled = _njit(function, fastmath=_FAST, **_OPTIONS)
+    compiled = _njit(function, _nrt=allocates, fastmath=_FAST, **_OPTIONS)
     with suppress(RuntimeError):  # no writable cache folder
         compiled._cache = DiskCache(function)  # what `cache=True` does, with our class in place of numba's
     return cast(Function, compiled)

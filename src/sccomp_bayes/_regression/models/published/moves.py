@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from ...._compute.jit import inlined, kernel, leaf
+from ...._compute.jit import inlined, leaf, lean_kernel
 from ...._compute.vecmath import exp, log_rising
 from .spike_slab import Slab, draw_selection
 from .state import Data, State, Terms, Tuning, Work
@@ -173,7 +173,7 @@ def move_slab_variance(rng: Generator, data: Data, state: State, j: int) -> None
     state.slab_variance[j] = min(scale / rng.standard_gamma(shape), 1e12)
 
 
-@kernel
+@lean_kernel
 def advance(
     rng: Generator,
     data: Data,

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from ....._compute.jit import kernel, leaf
+from ....._compute.jit import leaf, lean_kernel
 from ....._compute.least_squares import Regression, draw_regression
 from ....._compute.vecmath import log
 from .priors import NoisePriors
@@ -245,7 +245,7 @@ def _record_type(room: Regression, work: Work, record: Record, draw: int, j: int
     record.variance[draw, j], record.noise_scale[draw, j] = total, math.sqrt(work.variances[j])
 
 
-@kernel
+@lean_kernel
 def advance(
     rng: Generator, data: Data, priors: NoisePriors, state: State, room: Regression, work: Work, record: Record
 ) -> None:

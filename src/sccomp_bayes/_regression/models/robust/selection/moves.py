@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from ....._compute.jit import elementwise, inlined, kernel, leaf
+from ....._compute.jit import elementwise, inlined, leaf, lean_kernel
 from ....._compute.least_squares import Regression, draw_regression
 from ....._compute.vecmath import exp, log
 from ..estimates import Evidence
@@ -302,7 +302,7 @@ def move_effects(
         state.variance[j] = squared / (2 * rng.standard_gamma((degrees + 1) / 2))
 
 
-@kernel
+@lean_kernel
 def advance(
     rng: Generator,
     evidence: Evidence,

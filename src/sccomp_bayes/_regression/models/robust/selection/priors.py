@@ -37,9 +37,9 @@ class SelectionPriors:
     effect_size: float
     unchanged: float = 0.015
     """The chance that nothing changes. The rest is shared as follows."""
-    scattered: float = 0.42
-    block: float = 0.04
-    broad: float = 0.54
+    scattered: float = 0.37
+    block: float = 0.035
+    broad: float = 0.595
     inclusion_weight: float = 40.0
     """The prior on the share of types that change weighs as much as this many types."""
     few: float = 0.1
