@@ -29,6 +29,16 @@ def test_docstring_example(call, tmp_path, monkeypatch):
 
 
 @needs_manual
+@pytest.mark.parametrize("page", ["index", "results", "questions", "reporting"])
+def test_guide_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8"), re.DOTALL)
+    assert examples
+    exec("\n".join(examples), {})
+    plt.close("all")
+
+
+@needs_manual
 def test_api_page_lists_every_public_call():
     page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert sorted(re.findall(r"^   (\w+\.\w+)$", page, re.MULTILINE)) == sorted(CALLS)
