@@ -165,7 +165,11 @@ def test_a_cluster_gives_the_same_fractions(client, monkeypatch, deaths):
     pd.testing.assert_frame_equal(scb.get.fractions(bulk), local, check_exact=True)
 
 
-def test_work_survives_the_death_of_every_worker_that_holds_the_shared_value(client):
+def test_work_survives_the_death_of_every_worker_that_holds_the_shared_value(client, request):
+    giving_up = threading.Timer(120, client.close)  # Dask would wait for ever if no worker came back
+    giving_up.start()
+    request.addfinalizer(giving_up.cancel)
+
     def look_up(value, number):
         time.sleep(0.02)
         return value[number], os.getpid()
