@@ -7,6 +7,7 @@ Benjamini-Hochberg. Both work at a nominal FDR of 0.05.
 python benchmarks/false_discoveries.py --data FOLDER [SCENARIO ...]
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +30,8 @@ SCENARIOS = {
     "dominant": "the most abundant type changes",
     "continuous": "a normal covariate, with the effect per two SDs",
     "repeated": "several samples a donor, and groups of donors",
+    "third group": "a third group, in which other types change, beside the two that are compared",
+    "confounded": "a second covariate that goes with the first (r = 0.7), along which other types change",
 }
 
 
@@ -46,6 +49,16 @@ def with_noise(counts: pd.DataFrame, sd: np.ndarray, rng: np.random.Generator) -
     rates = counts.to_numpy() * rng.lognormal(0, sd[:, None], counts.shape)
     drawn = rng.multinomial(counts.sum(axis=1), rates / rates.sum(axis=1, keepdims=True))
     return pd.DataFrame(drawn, counts.index, counts.columns)
+
+
+def thin(
+    counts: pd.DataFrame, names: Iterable[str], x: np.ndarray, rng: np.random.Generator, power: float = 1
+) -> dict[str, float]:
+    """Change each named type two- to eightfold, to this `power`, per unit of `x`. Returns the natural logs."""
+    changes = {name: power * rng.choice([-1, 1]) * rng.uniform(1, 3) * np.log(2) for name in names}
+    for name, change in changes.items():
+        counts[name] = rng.binomial(counts[name], np.exp(x * change - (x * change).max()))
+    return changes
 
 
 def draw_study(folder: Path, size: int, scenario: str, planted: bool, rng: np.random.Generator) -> Study:
@@ -77,26 +90,56 @@ def draw_study(folder: Path, size: int, scenario: str, planted: bool, rng: np.ra
         order.sort(key=lambda name: name != counts.sum().idxmax())
     share = {"few": 0.05, "many": 0.4}.get(scenario, 0.2)
     changed = order[: round(share * len(order)) if planted else 0]
-    for name in changed:
-        log2_change = x * rng.choice([-1, 1]) * rng.uniform(1, 3) / (2 if scenario == "subtle" else 1)
-        counts[name] = rng.binomial(counts[name], 2 ** (log2_change - log2_change.max()))
+    if scenario == "third group":
+        x = samples["x"] = x * (np.arange(len(x)) < 2 * len(x) / 3)
+    thin(counts, changed, x, rng, 0.5 if scenario == "subtle" else 1)
+    if scenario in ("third group", "confounded"):
+        third = np.arange(len(x)) >= 2 * len(x) / 3
+        samples["other"] = third * 1.0 if scenario == "third group" else 0.7 * x + rng.normal(0, 0.35, len(x))
+        thin(counts, rng.permutation(counts.columns)[: round(share * len(order))], samples["other"].to_numpy(), rng)
     counts = counts.loc[counts.sum(axis=1) > 0, counts.sum() > 0]
     return Study(counts, samples.loc[counts.index], set(changed))
 
 
 def our_calls(study: Study, model: str) -> set[str]:
-    data = scb.io.read_abundance(study.counts, study.samples)
-    repeated = study.samples["donor"].duplicated().any() and model == "robust"
-    scb.tl.dm_regression(data, "~ x + (1|donor)" if repeated else "~ x", model=model, n_jobs=1)
-    return set(scb.get.effects(data).query("selected")["cell_type"])
+    samples, formula = study.samples, "~ x + other" if "other" in study.samples else "~ x"
+    if is_third_group(study):
+        samples, formula = pd.DataFrame({"x": samples["x"] + 2 * samples["other"]}), "~ C(x)"
+    elif samples["donor"].duplicated().any() and model == "robust":
+        formula += " + (1|donor)"
+    data = scb.io.read_abundance(study.counts, samples)
+    scb.tl.dm_regression(data, formula, model=model, n_jobs=1)
+    return set(scb.get.effects(data).query("selected and covariate in ['x', 'x[1]']")["cell_type"])
+
+
+def is_third_group(study: Study) -> bool:
+    return "other" in study.samples and study.samples["other"].nunique() == 2
+
+
+def log_ratios(counts: pd.DataFrame) -> pd.DataFrame:
+    logs = np.log(counts + 0.5)
+    return logs.sub(logs.mean(axis=1), axis=0)
+
+
+def linear_calls(values: pd.DataFrame, covariates: pd.DataFrame) -> set[str]:
+    """The columns of `values` that depend on the first covariate, by t-tests and Benjamini-Hochberg."""
+    x = np.column_stack([covariates, np.ones(len(covariates))])
+    coef, squares, *_ = np.linalg.lstsq(x, values)
+    degrees = len(x) - x.shape[1]
+    t = coef[0] / np.sqrt(squares.clip(1e-12) / degrees * np.linalg.inv(x.T @ x)[0, 0])
+    return set(values.columns[stats.false_discovery_control(2 * stats.t.sf(np.abs(t), degrees)) <= 0.05])
 
 
 def baseline_calls(study: Study) -> set[str]:
-    logs = np.log(study.counts + 0.5)
-    ratios = logs.sub(logs.mean(axis=1), axis=0).groupby(study.samples["donor"]).mean()
-    x = study.samples.groupby("donor")["x"].first()
-    p_values = stats.pearsonr(x.to_numpy()[:, None], ratios.to_numpy(), axis=0).pvalue
-    return set(ratios.columns[stats.false_discovery_control(p_values) <= 0.05])
+    donors = study.samples["donor"]
+    return linear_calls(log_ratios(study.counts).groupby(donors).mean(), study.samples.groupby("donor").first())
+
+
+def summarised(rows: list[dict[str, object]]) -> str:
+    """Each method's mean over the cohorts."""
+    means = pd.DataFrame(rows).set_index(["method", "cohort"]).astype(float).groupby(["method", "cohort"]).mean()
+    worst = {"worst cohort's FDR": means["FDR"].groupby("method").max()} if "FDR" in means else {}
+    return means.groupby("method").mean().assign(**worst).round(3).to_string()
 
 
 def scores(calls: set[str], changed: set[str]) -> dict[str, float]:
@@ -118,6 +161,4 @@ if __name__ == "__main__":
                 study = draw_study(args.data / "composition" / cohort, size, scenario, planted, rng)
                 for method, calls in [(args.model, our_calls(study, args.model)), ("baseline", baseline_calls(study))]:
                     rows.append({"method": method, "cohort": cohort, **scores(calls, study.changed)})
-        means = pd.DataFrame(rows).set_index(["method", "cohort"]).astype(float).groupby(["method", "cohort"]).mean()
-        table = means.groupby("method").mean().assign(**{"worst cohort's FDR": means["FDR"].groupby("method").max()})
-        print(f"{scenario}: {SCENARIOS[scenario]}\n{table.round(3).to_string()}\n", flush=True)
+        print(f"{scenario}: {SCENARIOS[scenario]}\n{summarised(rows)}\n", flush=True)

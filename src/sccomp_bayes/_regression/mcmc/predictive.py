@@ -13,7 +13,8 @@ from ..problem import Checks, Problem
 from .runner import Chain, Effort
 
 _REPEATS = 200
-_REPEATS_A_SWEEP = 5
+_COUNTS_A_SWEEP = 200_000
+_MOST_A_SWEEP = 10
 _OUTLIER_Z = 3.5  # the usual cut for a z-score made from the median and its absolute deviation
 _OUTLIER_DISTANCE = 2.0
 
@@ -26,8 +27,8 @@ class Simulating(Chain, Protocol):
     def prediction(self) -> np.ndarray:
         """Samples × cell types: log abundances by the covariates alone."""
 
-    def new_samples(self) -> np.ndarray:
-        """Samples × cell types: log abundances of a repeat."""
+    def new_samples(self, n_repeats: int) -> np.ndarray:
+        """Repeats × samples × cell types: log abundances."""
 
 
 def predictive_checks(problem: Problem, chains: Sequence[Simulating], effort: Effort) -> Checks:
@@ -38,19 +39,18 @@ def predictive_checks(problem: Problem, chains: Sequence[Simulating], effort: Ef
 
 
 def _repeat_study(problem: Problem, chain: Simulating, n_repeats: int) -> "Replicates":
-    repeats = []
-    for number in range(n_repeats):
+    repeats, size = [], min(max(_COUNTS_A_SWEEP // problem.counts.size, 1), _MOST_A_SWEEP)
+    for start in range(0, n_repeats, size):
         checkpoint()
-        if number % _REPEATS_A_SWEEP == 0:
-            chain.sample(1, 1)
-        repeats.append(Replicates.draw(problem, chain))
+        chain.sample(1, 1)
+        repeats.append(Replicates.draw(problem, chain, min(size, n_repeats - start)))
     return Replicates.join(repeats)
 
 
 def _residuals(counts: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """Log ratios of counts to expectations, less the shift that is common to a sample."""
     ratios = np.log((counts + 0.5) / (expected + 0.5))
-    return ratios - ratios.mean(axis=1, keepdims=True)
+    return ratios - ratios.mean(axis=-1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -62,21 +62,19 @@ class Replicates:
     zeros: np.ndarray
     """Repeats × cell types: the share of samples without a cell of the type."""
     distance: np.ndarray
-    """Repeats × samples: the data's mean square residual, in units of each type's own."""
+    """Sweeps × samples: the data's mean square residual, in units of each type's own."""
 
     @classmethod
-    def draw(cls, problem: Problem, chain: Simulating) -> Self:
-        """One repeat from the chain's present state, with about as many cells a sample as the data have."""
+    def draw(cls, problem: Problem, chain: Simulating, n_repeats: int) -> Self:
+        """Repeats from the chain's present state, with about as many cells a sample as the data have."""
         counts, lineages = problem.counts, problem.lineages
         cells = sum_by_lineage(counts, lineages)
-        expected, new = (
-            cells * softmax_by_lineage(logs, lineages) for logs in [chain.prediction(), chain.new_samples()]
-        )
-        repeat = chain.rng.poisson(new)
-        squares = np.stack([_residuals(counts, expected), _residuals(repeat, expected)]) ** 2
-        variance = squares.mean(axis=1)
-        distance = (squares[0] / variance[0].clip(1e-12)).mean(axis=1)
-        return cls(np.sqrt(variance)[None], (repeat == 0).mean(axis=0)[None], distance[None])
+        expected = cells * softmax_by_lineage(chain.prediction(), lineages)
+        repeats = chain.rng.poisson(cells * softmax_by_lineage(chain.new_samples(n_repeats), lineages))
+        squares, repeated = _residuals(counts, expected) ** 2, (_residuals(repeats, expected) ** 2).mean(axis=1)
+        variance = np.stack(np.broadcast_arrays(squares.mean(axis=0), repeated), axis=1)
+        distance = (squares / squares.mean(axis=0).clip(1e-12)).mean(axis=1)
+        return cls(np.sqrt(variance), (repeats == 0).mean(axis=1), distance[None])
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:

@@ -51,7 +51,7 @@ def _of_types(stages: TwoStages, weights: np.ndarray) -> np.ndarray:
 
 def _of_composition(stages: TwoStages, weights: np.ndarray) -> np.ndarray:
     evidence, priors = (
-        stages.estimates.evidence(standard_form(weights)[0]),
+        stages.evidence(standard_form(weights)[0]),
         replace(stages.priors, unchanged=_UNCHANGED),
     )
     draws = select(evidence, priors, _EFFORT, np.random.SeedSequence(stages.seed), stages.shares).draws
@@ -70,12 +70,7 @@ def _fixed_variances(fit: Fit, estimates: Estimates, weights: np.ndarray) -> np.
     """Terms × types: the variance of the fitted values less that of their errors, shared out by what each adds last."""
     design, x = fit.design, fit.design.rows(fit.design.bases(fit.covariates))
     x, owner = x - x.mean(axis=0), np.repeat(np.arange(len(design.terms)), design.widths)
-    mean, deviations = (
-        centred(values[..., 1:, :], weights, fit.lineages) for values in [estimates.mean, estimates.deviations]
-    )
-    covariance = estimates.covariance[:, 1:, 1:] + deviations.transpose(2, 1, 0) @ deviations.transpose(2, 0, 1) / len(
-        deviations
-    )
+    mean, covariance = centred(estimates.mean[1:], weights, fit.lineages), estimates.total_covariance()[:, 1:, 1:]
     gram = x.T @ x / len(x)
 
     def explained(terms: list[int]) -> np.ndarray:

@@ -75,7 +75,8 @@ class PublishedChain:
         """Samples × cell types: log abundances by the covariates alone."""
         return (self.state.coef @ self.data.design).T
 
-    def new_samples(self) -> np.ndarray:
-        """Samples × cell types: log abundances of a repeat of the study."""
+    def new_samples(self, n_repeats: int) -> np.ndarray:
+        """Repeats × samples × cell types: log abundances of repeats of the study."""
         alpha = np.exp(self.prediction().clip(-300, 100))
-        return np.log(self.rng.standard_gamma(alpha + 1)) - self.rng.standard_exponential(alpha.shape) / alpha
+        shape = n_repeats, *alpha.shape
+        return np.log(self.rng.standard_gamma(alpha + 1, shape)) - self.rng.standard_exponential(shape) / alpha

@@ -53,11 +53,11 @@ class Estimates:
     relative: bool
     """Whether only differences between the types of a lineage are known."""
 
-    def evidence(self, weights: np.ndarray) -> Evidence:
-        """On the comparison `weights @ coef`."""
-        weights = np.r_[0, weights]
-        alone = weights @ self.covariance @ weights
-        estimate, deviations = weights @ self.mean, weights @ self.deviations
+    def evidence(self, weights: np.ndarray, unsure: np.ndarray | float = 0.0) -> Evidence:
+        """On the comparison `weights @ coef`. Each type may have its own row of weights, and a further variance."""
+        by_type = np.pad(np.broadcast_to(weights, (len(self.covariance), len(self.mean) - 1)), [(0, 0), (1, 0)])
+        alone = (by_type[:, None] @ self.covariance @ by_type[..., None])[:, 0, 0] + unsure
+        estimate, deviations = (np.einsum("jr,...rj->...j", by_type, values) for values in [self.mean, self.deviations])
         if self.relative:
             precision = 1 / (alone + deviations.var(axis=0))
             estimate, deviations = (centred(values, precision, self.lineages) for values in [estimate, deviations])
@@ -74,6 +74,11 @@ class Estimates:
         degrees = 8 + 4 / (np.expm1(self.own_spread**2) * (alone / own) ** 2 + 0.01)
         lineages, n_shifts = self.lineages.astype(np.uint64), int(self.lineages.max() + 1) * self.relative
         return Evidence(estimate, loadings, own, degrees, max(self.common_spread, 0.01), lineages, n_shifts)
+
+    def total_covariance(self) -> np.ndarray:
+        """P × (1 + R) × (1 + R)."""
+        deviations = self.deviations.transpose(2, 1, 0)
+        return self.covariance + deviations @ deviations.transpose(0, 2, 1) / len(self.deviations)
 
     def errors(self, positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draws × (1 + R) × P about 0, from the deviations at `positions`."""

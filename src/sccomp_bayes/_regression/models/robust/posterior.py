@@ -8,6 +8,7 @@ from ...mcmc.predictive import predictive_checks
 from ...mcmc.runner import Effort, evenly
 from ...problem import Checks, Effect, Problem
 from ..priors import RobustPriors
+from .borrowing import describe_columns
 from .estimates import Scatter
 from .estimation.estimate import draw_scatter, estimate, sweep_nanoseconds
 from .estimation.measurements import Measurements
@@ -57,11 +58,12 @@ def sample_posterior(
         first.convergence.r_hat.max(axis=0),
         first.convergence.ess.min(axis=0),
         shares,
-        SelectionPriors.of(priors),
+        SelectionPriors.of(priors, len(shares)),
         effort.n_chains,
         effort.n_draws,
         int(second_seed.generate_state(1)[0]),
         problem.report,
+        *describe_columns(problem.x, problem.forced),
     )
     tasks = [(stages, weights) for weights in problem.report]
     if problem.variability is not None:
@@ -69,6 +71,7 @@ def sample_posterior(
         spread = estimate_variability(problem, measured, first.estimates.mean, problem.variability.x, rng)
         smaller, no_chains = replace(stages.priors, effect_size=_VARIABILITY_SIZE), np.ones(len(shares))
         of_spread = replace(stages, estimates=spread, priors=smaller, r_hat=no_chains, ess=np.inf * no_chains)
+        of_spread = replace(of_spread, terms=np.full(problem.variability.x.shape[1], -1))  # nothing is borrowed
         tasks += [(of_spread, weights) for weights in problem.variability.report]
     effects, later = [], effort.part(halfway, 0.9)
     for effect in effort.run(TwoStages.effect, tasks):

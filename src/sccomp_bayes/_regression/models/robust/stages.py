@@ -6,9 +6,10 @@ import numpy as np
 
 from ...mcmc.runner import Effort
 from ...problem import Effect
-from .estimates import Estimates
+from .borrowing import borrowed_weights
+from .estimates import Estimates, Evidence
 from .selection.priors import SelectionPriors
-from .selection.select import select
+from .selection.select import select, unshrunk
 
 
 def standard_form(weights: np.ndarray) -> tuple[np.ndarray, float]:
@@ -33,8 +34,15 @@ class TwoStages:
     n_draws: int | None
     seed: int
     report: np.ndarray
+    terms: np.ndarray
+    is_level: np.ndarray
+    """See `borrowing.describe_columns`."""
     known: list[Effect] = field(default_factory=list)
     """The effects of the rows of `report`, if they are kept."""
+
+    def evidence(self, weights: np.ndarray) -> Evidence:
+        """What stage 2 selects from."""
+        return self.estimates.evidence(*borrowed_weights(self.estimates, weights, self.terms, self.is_level))
 
     def effect(self, weights: np.ndarray) -> Effect:
         """The comparison `weights @ coef`."""
@@ -43,11 +51,12 @@ class TwoStages:
             if np.array_equal((other := standard_form(row))[0], standard):
                 return _times(known, size / other[1])
         effort, seed, kept = Effort(self.n_chains, self.n_draws), np.random.SeedSequence(self.seed), self.shares > 0
-        found = select(self.estimates.evidence(standard), self.priors, effort, seed, self.shares)
+        found = select(self.evidence(standard), self.priors, effort, seed, self.shares)
+        estimate, error = unshrunk(self.estimates.evidence(standard), np.concatenate(found.draws))
         r_hat, ess, ppi_error = found.convergence.stacked()
         diagnostics = np.array([np.maximum(r_hat, self.r_hat[kept]), np.minimum(ess, self.ess[kept]), ppi_error])
         draws = found.draws.transpose(2, 0, 1)[kept]
-        effect = Effect(draws, diagnostics, found.estimate[kept], found.std_error[kept], found.convergence.reached)
+        effect = Effect(draws, diagnostics, estimate[kept], error[kept], found.convergence.reached)
         return _times(effect, size)
 
 

@@ -112,13 +112,15 @@ class EstimationChain:
         """Samples × cell types: log abundances by the covariates alone."""
         return (self.state.coef[:, self.n_factors :] @ self.state.design[self.n_factors :]).T
 
-    def new_samples(self) -> np.ndarray:
-        """Samples × cell types: log abundances of a repeat of the study, on the same donors."""
-        data, state, priors, n_types = self.data, self.state, self.priors, len(self.state.coef)
-        noise = self.rng.standard_normal((state.scale.shape[1], len(data.strata))) * np.exp(state.scale[0])[:, None]
-        noise /= np.sqrt(self.rng.gamma(priors.sample_shape, 1 / priors.sample_shape / state.stratum_rate[data.strata]))
-        tails = self.rng.gamma(priors.tail_degrees / 2, 2 / priors.tail_degrees, data.value.shape)
-        noise[:n_types] /= np.sqrt(tails * state.stratum_weight[:, data.strata])
+    def new_samples(self, n_repeats: int) -> np.ndarray:
+        """Repeats × samples × cell types: log abundances of repeats of the study, on the same donors."""
+        data, state, priors, (n_types, n_samples) = self.data, self.state, self.priors, self.data.value.shape
+        noise = self.rng.standard_normal((n_repeats, state.scale.shape[1], n_samples)) * np.exp(state.scale[0])[:, None]
+        weights = self.rng.standard_gamma(priors.sample_shape, (n_repeats, 1, n_samples)) / priors.sample_shape
+        noise *= np.sqrt(state.stratum_rate[data.strata] / weights)
+        tails = self.rng.chisquare(priors.tail_degrees, (n_repeats, n_types, n_samples)) / priors.tail_degrees
+        noise[:, :n_types] /= np.sqrt(tails * state.stratum_weight[:, data.strata])
         for offsets, groups, slopes in zip(state.offsets, data.groups, data.slopes, strict=True):
             noise += offsets[:, groups] * slopes
-        return self.prediction() + (noise[:n_types] + state.coef[:, : self.n_factors] @ noise[n_types:]).T
+        own, shared = noise[:, :n_types], state.coef[:, : self.n_factors] @ noise[:, n_types:]
+        return self.prediction() + (own + shared).transpose(0, 2, 1)

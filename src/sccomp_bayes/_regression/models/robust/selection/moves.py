@@ -219,7 +219,7 @@ def move_kinds(
     work: Work,
     masses: Masses,
 ) -> Pattern:
-    """Draw each type's kind of effect. Then regroup: propose new kinds for related types, with the scores integrated out.
+    """Draw each type's kind of effect. Then regroup: propose kinds for related types, the scores integrated out.
 
     In a large study a factor and the types that it describes hold each other in place, and only this frees them.
     """

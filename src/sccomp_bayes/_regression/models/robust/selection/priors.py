@@ -8,6 +8,7 @@ from scipy.special import betainc
 
 from ...priors import RobustPriors
 
+_USUAL_TYPES = 35
 _SHARE_EDGES = np.array([0, 0.02, 0.05, 0.1, 0.165, 0.25, 0.36, 0.5, 0.7])
 
 
@@ -65,11 +66,19 @@ class SelectionPriors:
     """A block is about such a share of the types, those most like one of them. Each changes with this chance."""
 
     @classmethod
-    def of(cls, user: RobustPriors) -> Self:
-        """A user who expects fewer types to change also expects broad changes less, and no change more."""
+    def of(cls, user: RobustPriors, n_types: int) -> Self:
+        """A user who expects fewer types to change also expects broad changes less, and no change more.
+
+        The coarser the types, the likelier it is that a change touches all of them.
+        """
         usual, hope = cls(user.inclusion, user.effect_size), min(user.inclusion / RobustPriors.inclusion, 1)
         unchanged = usual.unchanged / (usual.unchanged + (1 - usual.unchanged) * hope)
-        return replace(usual, unchanged=unchanged, block=usual.block * hope, broad=usual.broad * hope**2)
+        return replace(
+            usual,
+            unchanged=unchanged,
+            block=usual.block * hope,
+            broad=usual.broad * hope**2 * float(np.clip((_USUAL_TYPES / n_types) ** 1.5, 0.6, 5)),
+        )
 
     def grid(self) -> Grid:
         """As arrays."""

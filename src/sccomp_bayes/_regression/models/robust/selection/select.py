@@ -24,9 +24,6 @@ class Selected:
     draws: np.ndarray
     """By chain and draw, relative to the median type of each lineage."""
     convergence: Convergence
-    estimate: np.ndarray
-    std_error: np.ndarray
-    """Stage 1's, relative to the same."""
 
 
 def sweep_nanoseconds(n_types: int) -> float:
@@ -54,8 +51,7 @@ def select(
     lengths = {"warm_up": 100, "first_draws": first, "usual_draws": first, "most_sweeps": MOST_SWEEPS}
     sampler = Sampler(start, judge, sweep_nanoseconds(len(shares)), **lengths, fixed_length=True)
     _, draws, convergence = run_chains(sampler, effort, seed)
-    effects = _about_medians(draws["effects"], evidence)
-    return Selected(effects, convergence, *_unshrunk(evidence, np.concatenate(effects)))
+    return Selected(_about_medians(draws["effects"], evidence), convergence)
 
 
 def _about_medians(effects: np.ndarray, evidence: Evidence) -> np.ndarray:
@@ -67,7 +63,7 @@ def _about_medians(effects: np.ndarray, evidence: Evidence) -> np.ndarray:
     return result
 
 
-def _unshrunk(evidence: Evidence, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def unshrunk(evidence: Evidence, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Stage 1's estimates less the shift that stage 2 finds, and their errors, which include that of the shift."""
     if not evidence.n_shifts:
         return evidence.estimate, np.sqrt(evidence.variance)

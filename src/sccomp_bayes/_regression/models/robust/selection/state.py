@@ -61,7 +61,7 @@ class Tuning(NamedTuple):
     moves: np.ndarray
     """The Metropolis steps of a sweep."""
     n_regroupings: int
-    """How often a sweep draws kinds afresh: those of the types near one of `slow_seeds`, or all, for another pattern."""
+    """How often a sweep draws kinds afresh: those near one of `slow_seeds`, or all, for another pattern."""
     slow_seeds: np.ndarray
     favourites: np.ndarray
     """Patterns × (breadth, share, block): those that chains have spent time in ..."""
