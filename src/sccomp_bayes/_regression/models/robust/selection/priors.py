@@ -38,9 +38,9 @@ class SelectionPriors:
     effect_size: float
     unchanged: float = 0.015
     """The chance that nothing changes. The rest is shared as follows."""
-    scattered: float = 0.37
-    block: float = 0.035
-    broad: float = 0.595
+    scattered: float = 0.46
+    block: float = 0.04
+    broad: float = 0.5
     inclusion_weight: float = 40.0
     """The prior on the share of types that change weighs as much as this many types."""
     few: float = 0.1
@@ -77,7 +77,7 @@ class SelectionPriors:
             usual,
             unchanged=unchanged,
             block=usual.block * hope,
-            broad=usual.broad * hope**2 * float(np.clip((_USUAL_TYPES / n_types) ** 1.5, 0.6, 5)),
+            broad=usual.broad * hope**2 * float(np.clip((_USUAL_TYPES / n_types) ** 1.5, 0.6, 3.5)),
         )
 
     def grid(self) -> Grid:
