@@ -87,6 +87,17 @@ def made(cases: dict[str, Case]) -> None:
     show("Cases made from the real data", rows, ["kind", "model"])
 
 
+def immune(cases: dict[str, Case]) -> None:
+    """The ready references on the real blood, whose truth has one figure for all T cells."""
+    rows, rename = [], {"CD4 T": "T", "CD8 T": "T"}
+    for case in (case for case in complete(cases) if case.tissue == "blood"):
+        references = scb.datasets.immune_references("blood" if "Neutrophil" in case.truth else "pbmc")
+        found = scb.get.fractions(scb.tl.blend(case.bulk, references, copy=True)).T.rename(index=rename)
+        errors = found.groupby(level=0).sum().T - case.truth
+        rows.append({"case": case.name, "misassigned": errors.abs().sum(axis=1).mean() / 2})
+    show("The ready immune references", rows, ["case"], mean_row=True)
+
+
 def left_out(cases: dict[str, Case]) -> None:
     """Each real case's error under the constants that do best on the other tissues' cases, real and made."""
     judged = [case for case in complete(cases) if case.name != "pbmc_kang_stimulated"]  # which no peer was run on
@@ -168,7 +179,7 @@ def harder(case: Case, others: list[Case], rng: np.random.Generator) -> Iterator
     yield "+ markers among zeros", case.with_extra(profiles * markers)
     for other in others:
         if other.references.var_names.isin(profiles.columns).mean() > 0.3:
-            rows = rng.choice(other.references.n_obs, len(profiles), replace=False)
+            rows = rng.choice(other.references.n_obs, len(profiles), replace=other.references.n_obs < len(profiles))
             yield "+ off-tissue", case.with_extra(other.references.to_df().iloc[rows])
 
 
@@ -201,7 +212,7 @@ def speed(cases: dict[str, Case]) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in [real, made, left_out, intervals, matched, variants, speed]}
+    parts = {part.__name__: part for part in [real, made, immune, left_out, intervals, matched, variants, speed]}
     parser = options(__doc__, data="optional")
     parser.add_argument("parts", nargs="*", default=["simulation", *parts])
     args = parser.parse_args()

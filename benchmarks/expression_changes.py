@@ -66,7 +66,8 @@ def abundance(source: Interferon, n_studies: int) -> None:
                 true = {RAISED} if fold > 1 else set()
                 outcome = {"false call": bool(called - true), "found": bool(called & true)}
                 outcome |= {"told": any("within the cell types" in str(one.message) for one in caught)}
-                rows.append({"response": response, "fold": fold, **outcome, "t-test's false call": bool(plain - true)})
+                outcome["t-test's false call"] = bool(plain) if fold == 1 else np.nan
+                rows.append({"response": response, "fold": fold, **outcome})
     print(pd.DataFrame(rows).groupby(["response", "fold"]).mean().round(2).to_string())
 
 

@@ -15,7 +15,8 @@ from .._deconvolution.results.fits import checksums
 from .._docstrings import with_shared_parameters
 from .._labels import text_index
 from .._limits import check_limit
-from .._messages import listing
+from .._messages import listing, muted, warn
+from .._regression.design.checks import warn_of_odd_baselines
 from .._regression.design.formula import parse_formula
 from .._regression.design.study import Study, prepare_study
 from .._slots.container import Data, resolve
@@ -192,7 +193,18 @@ def _one_covariate(abundance: Abundance, covariate: str, adjust: str | Sequence[
             f"`covariate` must be one column, not {covariate!r}. Put others, and the donor of paired samples, in "
             "`adjust`. Sum the samples of a donor who is in one group only."
         )
-    return prepare_study(abundance.counts, abundance.covariates, formula, "published", {})
+    with muted():  # their advice is for a regression's formula
+        study = prepare_study(abundance.counts, abundance.covariates, formula, "published", {})
+        units = prepare_study(abundance.counts, abundance.covariates, formula, "robust", {}).params["added_groupings"]
+    if units:
+        raise ValueError(
+            f"Samples that share {listing(units)} are alike, and are no independent replicates. If they are in "
+            "different groups, put that column in `adjust`. Otherwise sum them, and run `scb.tl.blend` again."
+        )
+    if copies := study.params["copied_samples"]:
+        warn(f"The samples {listing(copies)} are copies of others, and are left out.")
+    warn_of_odd_baselines(study.design, study.covariates)
+    return study
 
 
 def _check_samples(n_samples: int, n_types: int, forced: np.ndarray) -> None:

@@ -56,10 +56,14 @@ def fractions(
     return table
 
 
+def measures_unknown(data: Data, mod: str | None, key: str) -> bool:
+    """Whether `unexplained` is a share of unknown cells. It is not on a panel, or from release 0.1.0."""
+    return read_blend(resolve(data, mod), key).params.get("measures_unknown", False)
+
+
 def has_unknown_share(data: Data, mod: str | None, key: str) -> bool:
     """Whether `include_unknown=True` can be answered."""
-    blend = read_blend(resolve(data, mod), key)
-    return blend.params.get("measures_unknown", False) and "unknown" not in blend.cell_types
+    return measures_unknown(data, mod, key) and "unknown" not in read_blend(resolve(data, mod), key).cell_types
 
 
 def _unknown_share(blend: Blend, kind: str) -> np.ndarray:
@@ -140,7 +144,7 @@ def blend_fit(data: Data, *, mod: str | None = None, key: str = KEY) -> pd.DataF
         The estimated share of the RNA that comes from cells with no reference. It is 0 unless there are clear signs of
         them, so small shares and types that resemble a known one are missed. NaN on a panel of markers.
     `poor_fit`
-        Whether `score` is below 0.05, as when genes are mixed up, or `unexplained` above 0.2. Another platform lowers
+        Whether `score` is below 0.08, as when genes are mixed up, or `unexplained` above 0.2. Another platform lowers
         the score, but not so far.
     `unexplained_genes`
         Up to ten genes over four times their fit, the furthest first. They often name what is missing.

@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 from .. import get
 from .._docstrings import with_shared_parameters
 from ..get._annotations import bulk_annotation
+from ..get._fractions import measures_unknown
 from ._choices import Data, as_groups
 from ._colors import INK, PALE, UP
 from ._fractions import UNKNOWN_COLOR
@@ -53,11 +54,12 @@ def blend_fit(
     codes = np.zeros(len(table), int) if groups is None else groups.codes
     order = np.argsort(codes, kind="stable")
     table, codes, is_named = table.iloc[order], codes[order], len(table) <= _MOST_NAMED
+    is_measured = measures_unknown(data, mod, key)
     at, poor = np.arange(len(table)), table["poor_fit"].to_numpy()
 
     sheet = Sheet([(max(_PITCH * len(table), 2) if is_named else 5.5, 1.9)], ax=ax)
     ax = sheet.corner
-    bars = rectangles(at, 0.8 if is_named else 1, 0, table["unexplained"].fillna(0).to_numpy())
+    bars = rectangles(at, 0.8 if is_named else 1, 0, table["unexplained"].fillna(0).to_numpy() * is_measured)
     ax.add_collection(PolyCollection(list(bars), facecolors=_UNKNOWN, linewidths=0, gid="unknown"))
     points(ax, at, table["score"], np.where(poor, UP, INK), crowd=len(table) // 4 + 1)
     ax.set(xlim=(-0.7, len(table) - 0.3), ylim=(0, 1.03), ylabel="Score, and unknown share")
@@ -81,6 +83,6 @@ def blend_fit(
         ax, [(dots[0], "Score"), (dots[1], "Score of a poor fit"), (Patch(facecolor=_UNKNOWN), "Unknown share of RNA")]
     )
     caption = f"The score is 1 for an exact mixture of the references. Poor fits: {poor.sum():,} of {len(poor):,}."
-    if table["unexplained"].isna().any():
-        caption += " The unknown share cannot be measured on these genes."
+    if not is_measured:
+        caption += " The unknown share was not measured."
     return sheet.finish(caption, single=True)

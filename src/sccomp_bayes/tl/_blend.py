@@ -49,7 +49,7 @@ def blend(
 ) -> Data | None:
     """Estimate the fractions of cell types in bulk RNA-seq samples.
 
-    Each sample gets its own profile of each type, blended from all of that type's references (Huang et al., 2024). Pass
+    Each sample gets its own profile of each type, blended from all of that type's references (Huang et al., 2025). Pass
     every reference that you have: no markers, normalisation or batch correction are needed. A sample's result does
     not depend on the other samples. Afterwards :func:`dm_regression` works on the same object.
 

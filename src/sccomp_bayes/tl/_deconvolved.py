@@ -11,7 +11,7 @@ from .._regression.design.study import Study
 from .._slots.store.abundance import Abundance
 
 _NOTABLE_ERROR = 0.05  # in a log abundance
-_BEYOND_CHANCE = 1.3
+_BEYOND_CHANCE = {"robust": 1.4, "published": 1.2}  # the default model allows for the error whether it is told or not
 
 
 def guarded(study: Study, abundance: Abundance) -> Study:
@@ -48,13 +48,16 @@ def guarded(study: Study, abundance: Abundance) -> Study:
             f"{listing(study.counts.index[remains.poor])}. The effects are on shares of the known cell types, and are "
             "no better than those. See `scb.pl.blend_fit`."
         )
-    errors = np.sqrt(np.median(np.einsum("cr,prs,cs->pc", problem.report, systematic, problem.report), axis=0).clip(0))
-    moved = (problem.report != 0) @ (found.spread > _BEYOND_CHANCE * found.chance) & (errors > _NOTABLE_ERROR)
+    errors = np.sqrt(np.einsum("cr,prs,cs->cp", problem.report, systematic, problem.report).clip(0))
+    is_beyond = found.beyond_chance > _BEYOND_CHANCE[study.design.model]
+    moved = (problem.report != 0) @ is_beyond & (errors.max(axis=1) > _NOTABLE_ERROR)
     if moved.any():
         names = listing(effect.name for effect, is_moved in zip(study.design.effects(), moved, strict=True) if is_moved)
+        folds = np.exp(errors[moved].max(axis=0).clip(max=5))
         consequence = (
-            f"What is left could pass for a change of about {np.expm1(errors[moved].max()):.0%} in a cell type, so the "
-            "intervals are widened by that, and smaller changes are not called."
+            f"What is left could pass for a {np.median(folds):.2f}-fold change in a typical cell type, and for a "
+            f"{folds.max():.2f}-fold one in {cell_types[folds.argmax()]!r}. The intervals are widened by that, so "
+            "changes of such a size are not called."
             if study.design.model == "robust"
             else "The published model cannot allow for what is left, so its calls may be false: use `model='robust'`."
         )

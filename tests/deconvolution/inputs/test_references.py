@@ -47,6 +47,13 @@ def test_subtypes_beside_another_studys_whole_type_are_merged(make_tissue):
         scb.tl.blend(bulk, studies, rename={"Helper": "T"})
 
 
+def test_one_name_spelt_twice_is_refused_however_the_references_are_labelled(tissue):
+    references = tissue.references()
+    references.obs["reference"], references.obs["cell_type"] = list("rstuvwxyz"), [*"ABCABC", "A", "B cells", "C"]
+    with pytest.raises(ValueError, match="'B cells' and 'B'"):
+        scb.tl.blend(tissue.cohort(1), references)
+
+
 def test_different_types_from_different_studies_are_accepted(make_tissue):
     tissue = make_tissue(types=("B", "NK", "CD14+ Mono", "CD14- Mono"), donors=("x", "y"))
     scb.tl.blend(bulk := tissue.exact([[0.25] * 4]), tissue.references()[[0, 1, 2, 4, 5, 7]])
@@ -118,6 +125,7 @@ FORMS = {
     "scanpy's log1p": (np.log1p(TPM / 100), True),
     "small and linear": (TPM * 8 / TPM.max(), False),
     "the same without its top genes": ((lambda low: 3.3 * low / low.max())(np.sort(TPM)[:7760]), False),
+    "a small linear panel": (27 * np.random.default_rng(1).random(400) ** 6 * np.linspace(0.1, 1, 400), False),
     "a few reads": (np.random.default_rng(0).poisson(TPM * 20 / TPM.max()).astype(float), False),
 }
 

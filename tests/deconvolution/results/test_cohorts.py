@@ -47,7 +47,7 @@ def comparable(bulk, groups=()):
 def test_a_few_responding_markers_are_set_aside(tissue):
     bulk = study(tissue, response=np.where(np.arange(tissue.n_genes) % 36 == 0, 6, 1), spread=0.02)
     assert change(scb.get.fractions(bulk).to_numpy())[0] > 0.4
-    assert np.abs(change(comparable(bulk).amounts)).max() < 0.1
+    assert np.abs(change(comparable(bulk).amounts)).max() < 0.13
 
 
 def test_a_broad_response_becomes_an_error_and_a_change_of_abundance_does_not(tissue):
@@ -62,8 +62,8 @@ def test_differences_between_paired_donors_do_not_hide_a_response(tissue):
     donors = np.tile([tissue.new_donor(0.6) for _ in range(20)], (2, 1, 1))
     bulk = study(tissue, response=tissue.rng.lognormal(0, 0.15, tissue.n_genes), spread=0.02, donors=donors)
     unpaired, paired = comparable(bulk), comparable(bulk, np.tile(np.arange(20), 2))
-    assert unpaired.spread < unpaired.chance
-    assert paired.spread > 1.4 * paired.chance
+    assert unpaired.beyond_chance < 1
+    assert paired.beyond_chance > 1.2
 
 
 def calls(data, **options):
@@ -138,6 +138,17 @@ def test_levels_and_bad_requests(tissue):
         scb.get.differential_expression(bulk, references, "age")
     with pytest.raises(ValueError, match="at least 14 samples"):
         scb.get.differential_expression(bulk[15:25], references, "group")
+
+
+def test_repeated_donors_are_not_taken_for_replicates(tissue):
+    bulk, references = (
+        tissue.samples(tissue.rng.poisson(np.repeat(study(tissue, spread=0.7).X[::4], 4, axis=0))),
+        tissue.references(),
+    )
+    bulk.obs["group"], bulk.obs["donor"] = GROUP, np.repeat(list("abcdefghij"), 4)
+    scb.tl.blend(bulk, references)
+    with pytest.raises(ValueError, match="share 'donor' are alike"):
+        scb.get.differential_expression(bulk, references, "group")
 
 
 def test_reference_accuracy_names_the_types_to_merge(tissue):

@@ -31,6 +31,15 @@ def test_screening_trusts_the_profiles_that_the_sample_resembles(tissue):
     assert trust.tolist() == [1, 1, 1, 0, 1, 1, 1, 0, 1]
 
 
+def test_a_shuffled_profile_is_known_even_beside_a_single_sound_one(tissue):
+    references = tissue.references()[:6].copy()
+    references.X[3:] = tissue.rng.permuted(references.X[3:], axis=1)
+    library = library_of(tissue, references)
+    survey = Survey.of(library, markers.log_profiles(library))
+    assert survey.standing.round(2).tolist() == [1, 1, 1, 0.05, 0.05, 0.05]
+    np.testing.assert_allclose(survey.markers.means, library.profiles[:3], rtol=1e-5)
+
+
 def test_leads_are_the_least_standardised_gap():
     logs, variances = np.random.default_rng(0).random((2, 5, 200), np.float32)
     leader, lead = np.empty(200, np.int32), np.empty(200, np.float32)

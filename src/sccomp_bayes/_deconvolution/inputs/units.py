@@ -22,7 +22,11 @@ def looks_logged(values: np.ndarray, peak: float, whole: bool) -> bool:
         return 3 < peak < 20
     # On a linear scale, the high genes are many times the typical one, and the top gene is hundreds of times.
     typical, high = np.quantile(expressed, [0.5, 0.9])
-    return bool(peak < 50 * mean and (high < 2.5 * typical or np.expm1(peak) > 100 * np.expm1(expressed).mean()))
+    if peak >= 50 * mean or high < 2.5 * typical:
+        return bool(peak < 50 * mean)
+    # Undone, logs give a long tail. Linear values give either none, or a few genes that hold everything.
+    undone = np.sort(np.exp2(expressed) - 1)
+    return bool(np.expm1(peak) > 100 * np.expm1(expressed).mean() and undone[-5:].sum() < 0.95 * undone.sum())
 
 
 def checked_rows(values: np.ndarray, names: Sequence[str] | np.ndarray, what: str, fix: str) -> np.ndarray:

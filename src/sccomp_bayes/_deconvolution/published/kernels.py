@@ -97,7 +97,7 @@ def _by_inversion(places: np.ndarray, n: np.ndarray, p: np.ndarray, state: np.ui
             out[place] = k
             places[kept], rest[kept], mass[kept], n[kept], p[kept] = place, left, following, trials, odds
             kept += u64((left > 0) & (following > 1e-18))
-        size, k = np.int64(kept), k + 1
+        size, k = int(kept), k + 1
     return state
 
 
@@ -121,7 +121,7 @@ def _by_rejection(places: np.ndarray, n: np.ndarray, p: np.ndarray, state: np.ui
             out[place] = draw
             places[kept], n[kept], p[kept], draws[kept], heights[kept] = place, trials, chance, draw, height
             kept += u64(height >= 0)
-        size = np.int64(kept)
+        size = int(kept)
         for i in range(size):
             inside = min(max(draws[i], 0.0), n[i])
             margin = _log_mass_over(heights[i], n[i], p[i], inside)
@@ -131,7 +131,7 @@ def _by_rejection(places: np.ndarray, n: np.ndarray, p: np.ndarray, state: np.ui
             place, trials, chance = places[i], n[i], p[i]
             places[kept], n[kept], p[kept] = place, trials, chance
             kept += u64(heights[i] < 0)
-        size = np.int64(kept)
+        size = int(kept)
     return state
 
 

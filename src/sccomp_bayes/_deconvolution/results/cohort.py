@@ -19,6 +19,7 @@ from .fits import RESIDUAL_OFFSET, Evidence
 _ROUNDS = 5
 _LEAST_SPREAD = 0.02  # of the genes' changes: genes within twice this keep most of their weight
 _RIDGE = 0.1
+_SHARED = 0.7  # of the variance of the genes' changes, what a type's markers are taken to have in common
 _OWN_ALLOWANCE = 1.5  # one type's markers are few, so chance gets more room there
 _SD_PER_MAD = 1.4826
 
@@ -27,19 +28,18 @@ _SD_PER_MAD = 1.4826
 class Comparable:
     """Samples × types `amounts` of RNA, and types × columns × columns `systematic` covariances of log coefficients.
 
-    For each design column, `spread` is how far the typical gene's residual moves from one end of it to the other
-    (two standard deviations), and `chance` how far it would by chance.
+    `beyond_chance` is, for each column, how many times as far as by chance the genes' residuals move with it.
     """
 
     amounts: np.ndarray
     systematic: np.ndarray
-    spread: np.ndarray
-    chance: np.ndarray
+    beyond_chance: np.ndarray
 
 
 def make_comparable(evidence: Evidence, x: np.ndarray, tested: np.ndarray, groups: np.ndarray) -> Comparable:
     """`x` is samples × columns with no intercept, `tested` marks columns, and `groups` numbers each random term's."""
-    means, importance, remains = evidence.means.astype(np.float32), evidence.importance, evidence.remains
+    means, remains = evidence.means.astype(np.float32), evidence.remains
+    importance = _by_specificity(evidence.importance, means)
     span = np.maximum(2 * x.std(axis=0), 1e-9)
     x, amounts, weights = x / span, remains.amounts.astype(np.float64), importance
     logs = _log_mixtures(amounts, means) + remains.residuals
@@ -55,21 +55,30 @@ def make_comparable(evidence: Evidence, x: np.ndarray, tested: np.ndarray, group
             )
         changes, scatter, overlap = _gene_changes(logs, amounts, means, weights, x, groups)
 
-    def excess(among: np.ndarray, allowance: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The covariance of the changes of some genes beyond chance; their spread; and that which chance gives."""
+    def excess(among: np.ndarray, allowance: float) -> tuple[np.ndarray, np.ndarray]:
+        """The covariance of some genes' changes, less the `allowance` times that of chance; and the spreads' ratio."""
         spread, scaled = _spread(changes, among), changes * np.sqrt(among * weights / importance)
         scaled /= np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-300
         noise = _spread_by_chance(scatter, among / among.sum()) ** 2 * overlap
         values, axes = np.linalg.eigh(np.outer(spread, spread) * (scaled @ scaled.T) - allowance * noise)
-        return (axes * np.maximum(values, 0)) @ axes.T, spread, np.sqrt(noise.diagonal())
+        return (axes * np.maximum(values, 0)) @ axes.T, spread / (allowance * np.sqrt(noise.diagonal()) + 1e-3)
 
     # A response in one type hardly shows among all markers, so each type's own are looked at too.
-    overall, spread, chance = excess(importance, 1)
+    overall, ratio = excess(importance, 1)
     influence, systematic = np.abs(_influence(amounts.mean(axis=0), means, weights)), []
     for leverage, is_own in zip(influence, means == means.max(axis=0), strict=True):
-        own = excess(importance * (leverage / weights) * is_own + 1e-12 * importance, _OWN_ALLOWANCE)[0]
-        systematic.append(max(leverage.sum(), 1) * max(overall, own, key=np.trace))
-    return Comparable(amounts, np.array(systematic) / np.outer(span, span), spread, chance)
+        own, own_ratio = excess(importance * (leverage / weights) * is_own + 1e-12 * importance, _OWN_ALLOWANCE)
+        ratio = np.maximum(ratio, own_ratio)
+        systematic.append(_SHARED * max(leverage.sum(), 1) * max(overall, own, key=np.trace))
+    return Comparable(amounts, np.array(systematic) / np.outer(span, span), ratio)
+
+
+def _by_specificity(importance: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """A gene's bias cancels between samples, but a wrong share of it between types shrinks every change."""
+    runner_up, highest = np.sort(means, axis=0)[-2:]
+    importance, leader = importance * (np.log((highest + 0.1) / (runner_up + 0.1)) + 0.02), means.argmax(axis=0)
+    importance /= np.bincount(leader, importance)[leader]
+    return importance / importance.sum()
 
 
 def _log_mixtures(amounts: np.ndarray, means: np.ndarray) -> np.ndarray:
@@ -93,7 +102,7 @@ def _gene_changes(
     """Each column's effect on each gene's residual; each gene's scatter; the effects' covariance for a scatter of 1."""
     residuals = logs - _log_mixtures(amounts, means)
     residuals -= (residuals @ weights.astype(np.float32))[:, None]
-    fractions = amounts / amounts.sum(axis=1, keepdims=True)
+    fractions = np.log(amounts / amounts.sum(axis=1, keepdims=True) + 0.02)
     x, fractions, residuals = _decorrelated(x, fractions, residuals, groups)
 
     # References that are off make residuals follow the fractions. That is no change of expression, and the fractions'

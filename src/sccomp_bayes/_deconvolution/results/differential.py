@@ -10,6 +10,7 @@ from ..._compute.tasks import checkpoint
 _OFFSET = 0.05  # the average gene is 1
 _PRIOR_FREEDOM = 4.0  # with which a gene borrows the scatter of all genes
 _OWN_ERROR, _HANDED_OVER = 0.05, 0.3  # the least error of a type's amount, and how much of one falls on another type
+_INFLATION = 1.3  # of the variances, since the amounts are estimates too
 _GENES_A_BLOCK = 500
 
 
@@ -49,10 +50,11 @@ def changes_by_type(
     scatter = (squares + _PRIOR_FREEDOM * np.median(squares) / freedom) / (freedom + _PRIOR_FREEDOM)
     coefficients = coefficients.T.reshape(1 + n_columns, n_types, -1)
     baseline, change = coefficients[:1], coefficients[1:]
-    variances = (scatter * unscaled.T).reshape(coefficients.shape)[1:]
+    variances = (_INFLATION * scatter * unscaled.T).reshape(coefficients.shape)[1:]
 
     # An error in the amounts that follows the covariate rescales a type's level, and hands part of it to the others.
-    doubt = np.hypot(_OWN_ERROR, doubt.T)[:, :, None]
+    # The regression's doubt of a responding type is a worst case, and is drawn halfway towards the typical type's.
+    doubt = np.hypot(_OWN_ERROR, np.sqrt(doubt * np.median(doubt, axis=0))).T[:, :, None]
     own = doubt * np.maximum(np.minimum(baseline, baseline + change), 0)
     handed = (_HANDED_OVER * doubt * np.maximum(np.maximum(baseline, baseline + change), 0)) ** 2
     error = np.sqrt(variances + own**2 + np.maximum(handed.sum(axis=1, keepdims=True) - handed, 0)) + 1e-12

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-POOR_SCORE, POOR_UNKNOWN = 0.05, 0.2
+POOR_SCORE, POOR_UNKNOWN = 0.08, 0.2
 RESIDUAL_OFFSET = 0.05  # added before the markers' residuals are taken; the average gene is 1
 
 

@@ -36,7 +36,7 @@ class Robust:
     def estimate(self, sample: Sample, seed: int) -> Estimate:
         """Fit one sample; the worse the fit, the less it may choose among references; then look for unknown cells."""
         library, trust = self.library, self._screen.trust(sample)
-        as_surveyed = np.array_equal(trust, self.survey.standing)
+        as_surveyed = (trust == 1).all() and (self.survey.standing == 1).all()
         markers = self.survey.markers if as_surveyed else choose_markers(library, self._logs, trust)
         kept, shares, importance = trust > 0, library.within_type(trust), markers.importance
         profiles, means = library.profiles.take(markers.genes, axis=1), markers.means.take(markers.genes, axis=1)

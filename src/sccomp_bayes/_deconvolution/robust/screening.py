@@ -10,6 +10,7 @@ _OWN_GENES = 100  # by which a profile is looked for in a sample
 _TRACE = 0.001  # presence at which no profile is better than another
 _AGREEMENT, _LEAST_STANDING = (0.2, 0.6), 0.05  # over this range, a profile's standing rises to 1
 _LEAST_LEAD = np.log(2)  # markers that are weaker may be chance, and judge no profile
+_LEAST_SHARED = 0.25  # a type that correlates less with the others gives nothing to judge its profiles by
 _PRESENCE = (0.15, 0.5)  # over this range, as a share of its type's best, its trust rises from 0 to 1
 
 
@@ -35,13 +36,25 @@ class Screen:
         return np.interp(presence / best[self._types], _PRESENCE, (0, 1))
 
 
-def type_medians(library: Library, logs: np.ndarray) -> np.ndarray:
-    """Types × genes. Sorting is vectorised, and several times faster than `np.median`."""
-    ordered = (np.sort(logs[library.types == t].T.copy(), axis=1) for t in range(len(library.cell_types)))
-    return np.array([(rows[:, (rows.shape[1] - 1) // 2] + rows[:, rows.shape[1] // 2]) / 2 for rows in ordered])
+def are_plausible(library: Library, logs: np.ndarray) -> np.ndarray:
+    """Which profiles share the levels that genes have in every cell, at least a third as well as their type's best."""
+    centred = logs[:, :: logs.shape[1] // 2000 + 1]
+    centred = centred - centred.mean(axis=1, keepdims=True)
+    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9
+    rest = centred.sum(axis=0) - library.members(np.ones(len(logs))) @ centred
+    rest /= np.linalg.norm(rest, axis=1, keepdims=True) + 1e-9
+    correlation, best = (centred @ rest.T)[np.arange(len(logs)), library.types], np.zeros(len(rest))
+    np.maximum.at(best, library.types, correlation)
+    return (3 * correlation > best[library.types]) | (best[library.types] < _LEAST_SHARED)
 
 
-def standing_of_profiles(medians: np.ndarray, logs: np.ndarray, types: np.ndarray) -> np.ndarray:
+def type_medians(library: Library, logs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Types × genes, of the profiles marked in `rows`. Sorting is several times faster than `np.median`."""
+    ordered = (np.sort(logs[rows & (library.types == t)].T.copy(), axis=1) for t in range(len(library.cell_types)))
+    return np.array([(own[:, (own.shape[1] - 1) // 2] + own[:, own.shape[1] // 2]) / 2 for own in ordered])
+
+
+def standing_of_profiles(medians: np.ndarray, logs: np.ndarray, types: np.ndarray, plausible: np.ndarray) -> np.ndarray:
     """Up to 1 for each profile, by how clearly it shows its type's markers; 0 if it shows another type's instead."""
     runner_up, highest = np.sort(medians.T.copy(), axis=1)[:, -2:].T
     leader, lead = medians.argmax(axis=0), highest - runner_up
@@ -54,4 +67,4 @@ def standing_of_profiles(medians: np.ndarray, logs: np.ndarray, types: np.ndarra
             own[types == t] = agreement[types == t, t]
     mislabelled = (own < _AGREEMENT[0]) & (agreement.max(axis=1) > _AGREEMENT[1])
     mislabelled &= np.isin(types, types[~mislabelled])  # a type keeps at least one profile
-    return np.where(mislabelled, 0, np.interp(own, _AGREEMENT, (_LEAST_STANDING, 1)))
+    return np.where(mislabelled, 0, np.interp(own * plausible, _AGREEMENT, (_LEAST_STANDING, 1)))

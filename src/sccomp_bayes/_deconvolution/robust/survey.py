@@ -6,7 +6,7 @@ import numpy as np
 
 from ..inputs.library import Library
 from .markers import Markers, choose_markers
-from .screening import standing_of_profiles, type_medians
+from .screening import are_plausible, standing_of_profiles, type_medians
 from .unknown import UnknownCells
 
 
@@ -22,8 +22,9 @@ class Survey:
     @classmethod
     def of(cls, library: Library, logs: np.ndarray) -> "Survey":
         """`logs` are the library's `log_profiles`."""
-        medians = type_medians(library, logs)
-        standing = standing_of_profiles(medians, logs, library.types)
-        markers = choose_markers(library, logs, standing)
+        plausible = are_plausible(library, logs)
+        medians = type_medians(library, logs, plausible)
+        standing = standing_of_profiles(medians, logs, library.types, plausible)
         sound = standing >= 0.5 * (library.by_type(standing**2) / library.by_type(standing))[library.types]
+        markers = choose_markers(library, logs, standing * sound)
         return cls(medians, standing, markers, UnknownCells(library, markers.means, sound))
