@@ -27,13 +27,11 @@ CLAIMS = {
     ],
     "deconvolution": [
         FINDS_THE_TRUTH,
-        "scores['mae'].idxmin() == ('robust', 'all patients')",
-        "scores['ccc'].unstack().eval('`all patients` > `one patient`').all()",
-        "covered > 0.85",
-        "(fits.loc['no fibroblasts', 'score'] < fits.loc['all types', 'score']).all()",
-        "fits.loc['no fibroblasts', 'unexplained_genes'].explode().dropna().str.startswith('FBL').all()",
-        "not fits['poor_fit'].any()",
-        "shift[['Endothelial', 'Pericyte']].sum() > shift.sum() / 2",
+        "fit['poor_fit'].eq(purity > 0).all()",
+        "fit['unexplained'].corr(fit['true_share']) > 0.9 and fit['unexplained'].le(purity).all()",
+        "errors[purity > 0].mean() > errors[purity == 0].mean()",
+        "calls[['covariate', 'cell_type']].values.tolist() == [['age', 'CD8 T']]",
+        "changes.query('selected')[['cell_type', 'gene']].values.tolist() == [['Macrophage', g] for g in genes]",
     ],
     "mudata_and_dask": [
         "scb.get.effects(loaded).equals(scb.get.effects(mdata))",
