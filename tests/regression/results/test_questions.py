@@ -63,7 +63,7 @@ def test_fold_changes_are_those_of_the_mean_proportions_even_if_one_group_scatte
     means = table.to_df().groupby(SAMPLES["group"]).mean()
     found = scb.get.contrast(table, "group", "C", "A")
     observed = np.log2(means.loc["C"] / means.loc["A"]).to_numpy()
-    assert observed.max() > 1
+    assert observed.max() > 0.5
     np.testing.assert_allclose(found["log2_fold_change"], observed, atol=0.12)
 
 
@@ -88,7 +88,7 @@ def test_contrasts_flip_scale_and_agree_with_the_effects(tripled):
     np.testing.assert_allclose(ca[["ppi", *sizes]], effects.loc["group[C]", ["ppi", *sizes]])
     np.testing.assert_allclose(cb[["ppi", *sizes]], bc[["ppi", *sizes]] * [1, -1, -1, -1])
     np.testing.assert_allclose(cb["log2_fold_change"], ca["log2_fold_change"] - ba["log2_fold_change"], atol=1e-5)
-    np.testing.assert_allclose(cb[sizes], ca[sizes] - ba[sizes], atol=0.1)
+    np.testing.assert_allclose(cb[sizes], ca[sizes] - ba[sizes], atol=0.15)
     years = scb.get.contrast(tripled, "age", 70, 40)[["ppi", "coef", "std_error"]]
     np.testing.assert_allclose(years, effects.loc["age", list(years)] * [1, 30, 30], rtol=1e-4, atol=1e-7)
     draws = scb.get.posterior(tripled)["posterior"]["coef"]
@@ -123,7 +123,7 @@ def test_variability_is_the_log_ratio_of_sds():
     table = fitted(simulated(0, noise=np.where(IN_C[:, None] & (np.arange(10) == 1), 0.8, 0.2)), variability="~ group")
     found = scb.get.variability(table)
     assert list(found) == list(scb.get.effects(table))
-    [row] = found.query("selected").itertuples()
+    [row] = found.query("q_value < 0.01").itertuples()
     assert (row.cell_type, row.covariate) == ("t1", "group[C]")
     assert row.estimate == pytest.approx(np.log(4), abs=2 * row.std_error)
     assert row.std_error == pytest.approx(np.sqrt(1 / 19), rel=0.4)

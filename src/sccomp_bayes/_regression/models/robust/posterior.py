@@ -20,8 +20,8 @@ from .variability import estimate_variability
 
 _MEAN_SHARE_DRAWS = 400
 _NOISE_DRAWS = 250
-_VARIABILITY_SIZE = 0.7
-"""The typical log ratio of SDs, where there is one: twofold."""
+_VARIABILITY_PRIORS = SelectionPriors(inclusion=0.25, effect_size=0.8, unchanged=0.05, broad=0.25)
+"""Changes of the SD are rarer than those of the mean, and typically about twofold."""
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,17 @@ def sample_posterior(
         *describe_columns(problem.x, problem.forced),
     )
     tasks = [(stages, weights) for weights in problem.report]
-    if problem.variability is not None:
+    if (spread := problem.variability) is not None:
         measured = Measurements(first.chains[0].data.value, first.chains[0].data.variance)
-        spread = estimate_variability(problem, measured, first.estimates.mean, problem.variability.x, rng)
-        smaller, no_chains = replace(stages.priors, effect_size=_VARIABILITY_SIZE), np.ones(len(shares))
-        of_spread = replace(stages, estimates=spread, priors=smaller, r_hat=no_chains, ess=np.inf * no_chains)
-        of_spread = replace(of_spread, terms=np.full(problem.variability.x.shape[1], -1))  # nothing is borrowed
-        tasks += [(of_spread, weights) for weights in problem.variability.report]
+        of_spread = replace(
+            stages,
+            estimates=estimate_variability(problem, measured, first.estimates.mean, spread.x, rng),
+            priors=_VARIABILITY_PRIORS,
+            r_hat=np.ones(len(shares)),  # these estimates need no chains ...
+            ess=np.full(len(shares), np.inf),
+            terms=np.full(spread.x.shape[1], -1),  # ... and borrow nothing
+        )
+        tasks += [(of_spread, weights) for weights in spread.report]
     effects, later = [], effort.part(halfway, 0.9)
     for effect in effort.run(TwoStages.effect, tasks):
         effects.append(effect)

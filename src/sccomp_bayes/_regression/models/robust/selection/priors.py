@@ -45,9 +45,11 @@ class SelectionPriors:
     """The prior on the share of types that change weighs as much as this many types."""
     few: float = 0.1
     """The chance that it is about a quarter of `inclusion` instead, as where one type is knocked out."""
-    single_beside: float = 0.35
+    single_beside: float = 0.25
     """The chance that single types change too, beside a block or a broad change."""
     block_beside_broad: float = 0.15
+    coarseness: float = 1.0
+    """What the chance of a broad change with nothing beside it is multiplied by."""
     n_breadths: int = 13
     breadth_decay: float = 0.2
     """A broad change has 2, 4, 8 ... times the variance of the estimates, each less likely by this log ratio."""
@@ -73,12 +75,9 @@ class SelectionPriors:
         """
         usual, hope = cls(user.inclusion, user.effect_size), min(user.inclusion / RobustPriors.inclusion, 1)
         unchanged = usual.unchanged / (usual.unchanged + (1 - usual.unchanged) * hope)
-        return replace(
-            usual,
-            unchanged=unchanged,
-            block=usual.block * hope,
-            broad=usual.broad * hope**2 * float(np.clip((_USUAL_TYPES / n_types) ** 1.5, 0.6, 3.5)),
-        )
+        coarseness = float(np.clip((_USUAL_TYPES / n_types) ** 1.5, 0.6, 4))
+        block, broad = usual.block * hope, usual.broad * hope**2
+        return replace(usual, unchanged=unchanged, block=block, broad=broad, coarseness=coarseness)
 
     def grid(self) -> Grid:
         """As arrays."""
@@ -90,6 +89,7 @@ class SelectionPriors:
         prior[0] = np.column_stack([self.scattered * some, self.block * beside])
         blocks = [1 - self.block_beside_broad, self.block_beside_broad]
         prior[1:] = self.broad * np.einsum("g,s,b->gsb", breadth / breadth.sum(), beside, blocks)
+        prior[1:, 0, 0] *= self.coarseness
         prior *= (1 - self.unchanged) / prior.sum()
         prior[0, 0, 0] = self.unchanged
         return Grid(
