@@ -100,7 +100,7 @@ def test_terms(tripled):
     whole, by_type = scb.get.terms(tripled).set_index("term"), scb.get.terms(tripled, by_type=True)
     assert whole["kind"].to_dict() == {"group": "tested", "age": "tested", "sex": "adjusted", "residual": "residual"}
     assert whole["selected"].tolist() == [True, False, False, False]
-    assert by_type.query("selected")[["term", "cell_type"]].to_numpy().tolist() == [["group", "t0"]]
+    assert by_type.query("q_value < 0.01")[["term", "cell_type"]].to_numpy().tolist() == [["group", "t0"]]
     np.testing.assert_allclose(by_type.groupby("cell_type")["variance_explained"].sum(), 1)
     explained = np.log(3) ** 2 * 2 / 9
     assert by_type["variance_explained"][0] == pytest.approx(explained / (explained + 0.2**2), abs=0.1)
@@ -126,7 +126,7 @@ def test_variability_is_the_log_ratio_of_sds():
     [row] = found.query("q_value < 0.01").itertuples()
     assert (row.cell_type, row.covariate) == ("t1", "group[C]")
     assert row.estimate == pytest.approx(np.log(4), abs=2 * row.std_error)
-    assert row.std_error == pytest.approx(np.sqrt(1 / 19), rel=0.4)
+    assert 1 < found["std_error"].median() / np.sqrt(1 / 19) < 1.4  # robustness costs a little at the normal
 
 
 def test_within_lineages(tmp_path):
