@@ -41,6 +41,7 @@ CLAIMS = {
         "both['paired', 'selected'].all()",
         "both.index[both['true', 'coef'] == 0].tolist() == [('condition[recovered]', 'Pericyte')]",
         "overall.loc['condition', 'selected'] and overall['variance_explained'].idxmax() == '(1|patient)'",
+        "set(by_type['cell_type']) == {'B', 'Monocyte', 'Pericyte'}",
         "set(whole['cell_type']) >= {'Fibroblast', 'Endothelial', 'Pericyte'}",
         "set(in_lineages['cell_type']) == {'B', 'Monocyte'}",
         "power.query('n_per_group == 10')['power'].median() < 0.5",
