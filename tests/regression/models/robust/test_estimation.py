@@ -182,7 +182,13 @@ def test_a_measurement_moves_the_log_rate_as_its_count_does(y, mean, variance):
     (value,), (precision,) = match_poisson(*np.array([[y], [mean], [variance]], float))
     total = precision + 1 / variance
     assert (precision * value + mean / variance) / total == pytest.approx(exact, abs=0.01)
-    assert 1 / total == pytest.approx(moment(2) / moment(0) - exact**2, rel=0.03)
+    assert 1 / total == pytest.approx(moment(2) / moment(0) - exact**2, rel=0.15 if y > 10 * np.exp(exact) else 0.03)
+
+
+def test_a_stray_cell_is_no_absurd_measurement():
+    counts = np.column_stack([np.r_[1, np.zeros(199), np.full(20, 5)], np.full((220, 3), 500)])
+    value, _ = measure(counts, (np.arange(220) >= 200)[:, None] - 0.5, np.zeros(4, int))
+    assert value[0, 0] - value[0, -1] < 3
 
 
 def test_measurements_of_rare_types_do_not_follow_the_depth():

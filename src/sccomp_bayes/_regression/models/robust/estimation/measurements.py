@@ -18,6 +18,7 @@ _DAMPING = 0.7
 _EFFECT_SD, _INTERCEPT_SD = 1.5, 5.0
 _NOISE_DEGREES, _NOISE_SD = 4.0, 0.6
 _LEAST_PRECISION = 1e-4
+_FARTHEST = 8.0
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
 
 
@@ -72,8 +73,12 @@ def match_poisson(y: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> tupl
         first += mass * step
         second += mass * step * step
     shift = first / total
-    precision = np.maximum(1 / (second / total - shift * shift) - 1 / variance, _LEAST_PRECISION)
-    return mode + shift + (mode + shift - mean) / (variance * precision), precision
+    slope = (mode + shift - mean) / variance
+    # A cell where almost none is expected has a slope but hardly any curvature. Its value would lie absurdly far out.
+    precision = np.maximum(1 / (second / total - shift * shift) - 1 / variance, slope / _FARTHEST).clip(
+        _LEAST_PRECISION
+    )
+    return mode + shift + slope / precision, precision
 
 
 def _regress(
