@@ -72,7 +72,8 @@ def analyse(
     if isinstance(flat, TwoStagePosterior):
         layers[0], scatter = replace(layers[0], source=replace(flat.stages, known=flat.effects)), flat.scatter
         if flat.variability and study.variability:
-            variability = directional_table(map(_of_sds, flat.variability), study.variability.effects(), cell_types)
+            tested = study.variability.effects()
+            variability = directional_table(map(_of_sds, flat.variability, tested), tested, cell_types)
     fit = Fit(
         params={**params, "converged": all(reached)},
         design=study.design,
@@ -92,7 +93,8 @@ def analyse(
     )
     describe(fit)
     if not reached[0]:
-        warn_of_slow_effects("The chains", pd.concat([table, variability]), fit)
+        of_sds = None if variability is None else variability.assign(cell_type=variability["cell_type"] + "'s SD")
+        warn_of_slow_effects("The chains", pd.concat([table, of_sds]), fit)
     if nodes is not None and not all(reached[1:]):
         warn_of_slow_effects(f"The chains of {reached[1:].count(False)} of the tree's layers", nodes, fit)
     return fit
@@ -115,7 +117,7 @@ def _kept(
     return layer, layer.effects(comparisons, posterior.convergence.stacked()), posterior.convergence.reached
 
 
-def _of_sds(effect: Effect) -> Share:
-    """An effect on the log SD, with the ratio of SDs before selection as its fold change."""
+def _of_sds(effect: Effect, comparison: Comparison) -> Share:
+    """An effect on the log SD, with the ratio of SDs before selection as its fold change per unit."""
     ratios = effect.estimate[:, None] + effect.std_error[:, None] * ndtri((np.arange(DRAWS) + 0.5) / DRAWS)
-    return Share(np.arange(len(ratios)), effect, ratios / np.log(2))
+    return Share(np.arange(len(ratios)), effect, ratios / (comparison.scale * np.log(2)))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from .._arguments import check_share
 from .._docstrings import with_shared_parameters
@@ -260,7 +261,8 @@ def finished(table: pd.DataFrame, fit: Fit, fdr: float, relative_to: Any = "typi
     if fit.tree and "node" in table:
         members = dict(list(zip(fit.tree.names, fit.tree.members, strict=True))[fit.tree.n_leaves :])
         table.insert(1, "members", [members[node] for node in table["node"]])
-    table.attrs = {**fit.description, "fdr": fdr, "relative_to": relative_to, "tree": fit.tree is not None}
+    reference = list(relative_to) if is_list_like(relative_to) else relative_to  # pandas cannot compare arrays in attrs
+    table.attrs = {**fit.description, "fdr": fdr, "relative_to": reference, "tree": fit.tree is not None}
     return table
 
 

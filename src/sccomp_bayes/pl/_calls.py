@@ -49,7 +49,7 @@ class Calls:
 
     @property
     def _is_of_total(self) -> bool:
-        return isinstance(self.about["relative_to"], str) and self.about["relative_to"] == "total"
+        return self.about["relative_to"] == "total"
 
     @property
     def _reference(self) -> str:

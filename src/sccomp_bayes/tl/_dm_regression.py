@@ -69,8 +69,8 @@ def dm_regression(
         make samples alike, add its random intercept and say so. `False` fits the formula as it is written.
     within
         Compare each cell type only with the others of its lineage, as after sorting. It names the lineages: a column
-        of `obs` (for cells) or of `var` (for a table), or a mapping from cell types. A lineage with one type is left
-        out. To test the share of the lineage itself, read the fit with `relative_to="total"`.
+        of `obs` (for cells) or of `var` (for a table), or a mapping from cell types. A lineage with one type, or with
+        no cells in a tested group, is left out. To test the shares of the lineages themselves, use `tree=True`.
     variability
         A second formula, such as `"~ disease"`: also test whether each cell type varies more between the samples of
         one group. Read it with :func:`~sccomp_bayes.get.variability`.

@@ -158,6 +158,40 @@ def test_samples_without_a_lineage_say_nothing_about_it():
     assert found["estimate"][6] == pytest.approx(1, abs=0.2)
 
 
+def test_a_lineage_that_a_group_lacks_is_left_out():
+    table = simulated(0)
+    table.X[IN_C, 5:] = 0
+    lineages = LINEAGES | {"t9": "NK/T"}
+    with pytest.warns(scb.DataWarning, match=r"'NK/T' cannot show 'group\[C\]' within"):
+        fit = fitted(table, "~ group + age", within=lineages)
+    assert scb.get.effects(fit)["cell_type"].unique().tolist() == TYPES[:5]
+    table.X[IN_C, :5], table.X[IN_C, 5:] = 0, 100
+    table.X[SAMPLES["group"] == "B", 5:] = 0
+    with pytest.raises(ValueError, match="no other lineage is left"):
+        fitted(table, within=lineages)
+
+
+def test_a_lineage_of_two_types_is_named(caplog):
+    fitted(simulated(0), within=dict(zip(TYPES, ["pair"] * 2 + ["rest"] * 8, strict=True)))
+    assert "In a lineage of two types ('pair')" in caplog.text
+
+
+def test_the_fold_change_of_an_sd_is_per_unit():
+    found = scb.get.variability(fitted(simulated(0), variability="~ age + group"))
+    np.testing.assert_allclose(found["log2_fold_change"], found["estimate"] / np.log(2), atol=1e-6)
+
+
+def test_slow_chains_of_variability_are_named_so():
+    with pytest.warns(scb.ConvergenceWarning, match=r"on t\d's SD"):
+        fitted(simulated(0), "~ sex", variability="~ age + sex * group", n_draws=4)
+
+
+def test_tables_with_an_array_of_references_can_be_joined(tripled):
+    tables = [scb.get.effects(tripled, relative_to=tripled.var_names[k : k + 2]) for k in [0, 2]]
+    assert tables[0].attrs["relative_to"] == ["t0", "t1"]
+    assert len(pd.concat(tables)) == 2 * len(tables[0])
+
+
 def test_the_summary_of_a_number_has_no_baseline(tripled):
     row = scb.get.summary(tripled).set_index(["covariate", "cell_type"]).loc["age", "t7"]
     assert [row["share"], row["n_samples"], row["lineage"]] == [

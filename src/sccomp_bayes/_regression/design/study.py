@@ -120,15 +120,38 @@ def within_lineages(study: Study, lineages: pd.Series) -> Study:
             f"A cell type that is alone in its lineage cannot change within it, so the fit leaves out "
             f"{listing(cell_types[~shared], 20)} (of {listing(names[~shared], 20)})."
         )
-    whole = study.problem
+    whole, kept = study.problem, shared & ~names.isin(_unseen_lineages(study, names, shared)).to_numpy()
     problem = replace(
         whole,
-        counts=np.ascontiguousarray(whole.counts[:, shared]),
-        systematic=None if whole.systematic is None else whole.systematic[shared],
-        within=pd.factorize(names[shared])[0],
+        counts=np.ascontiguousarray(whole.counts[:, kept]),
+        systematic=None if whole.systematic is None else whole.systematic[kept],
+        within=pd.factorize(names[kept])[0],
     )
-    params = {**study.params, "lineages": names[shared].tolist(), "lone_cell_types": list(cell_types[~shared])}
-    return replace(study, counts=study.counts.loc[:, shared], problem=problem, params=params)
+    params = {**study.params, "lineages": names[kept].tolist(), "lone_cell_types": list(cell_types[~kept])}
+    return replace(study, counts=study.counts.loc[:, kept], problem=problem, params=params)
+
+
+def _unseen_lineages(study: Study, names: pd.Series, shared: np.ndarray) -> list[str]:
+    """Those whose samples cannot estimate a tested effect, as when a group has none of their cells."""
+    problem, lineages, unseen = study.problem, names[shared].unique(), []
+    unknown = np.zeros(len(problem.report), bool)
+    for lineage in lineages:
+        x = problem.x[problem.counts[:, (names == lineage).to_numpy()].any(axis=1)]
+        if len(x) == len(problem.x):
+            continue
+        x = x - x[0]
+        beyond = np.abs(problem.report - problem.report @ np.linalg.pinv(x, 1e-9) @ x).max(axis=1)
+        if (lacking := beyond > 1e-6 * np.abs(problem.report).max(axis=1)).any():
+            unseen.append(lineage)
+            unknown |= lacking
+    if unseen:
+        effects = [effect.name for effect, lacks in zip(study.design.effects(), unknown, strict=True) if lacks]
+        cause = f"The samples that have cells of {listing(unseen)} cannot show {listing(effects)} within that lineage"
+        fix = "To test the other effects there, fit the groups that have such cells alone."
+        if len(unseen) == len(lineages):
+            raise ValueError(f"{cause}, and no other lineage is left. {fix}")
+        warn(f"{cause}, as when a group has none, so the fit leaves it out. {fix}")
+    return unseen
 
 
 def _report(design: Design) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What the user is told after a fit."""
 
 import math
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,8 @@ _MOST_NAMED = 8
 
 def describe(fit: Fit) -> None:
     """Say what was tested, how many effects were selected, and whether the fit converged."""
-    (n_samples, n_types), within = fit.counts.shape, "lineages" in fit.params
-    scope = f" within {len(set(fit.params['lineages']))} lineages" if within else ""
+    (n_samples, n_types), sizes = fit.counts.shape, Counter(fit.params.get("lineages", []))
+    scope = f" within {len(sizes)} lineage{'s' if len(sizes) > 1 else ''}" if sizes else ""
     sentences = [f"Tested {n_types} cell types{scope} in {n_samples:,} samples."]
     for what, table in [("", fit.effects), (" nodes", fit.node_effects), (" changes of variability", fit.variability)]:
         if table is not None:
@@ -29,6 +30,10 @@ def describe(fit: Fit) -> None:
         sentences.append(
             f'Most cell types change with {listing(broad)}, so "the types that do not change" is a weak reference: '
             "effects are relative to the middle type. See `log2_fold_change`, or `relative_to=` in `get.effects`."
+        )
+    if pairs := [lineage for lineage, size in sizes.items() if size == 2]:
+        sentences.append(
+            f"In a lineage of two types ({listing(pairs)}), a rise in one is a fall in the other, so both are selected."
         )
     if (outliers := fit.sample_check.query("outlier")["sample"]).size:
         sentences.append(f"The samples {listing(outliers)} lie far from what the model expects: see `get.outliers`.")
