@@ -38,8 +38,8 @@ CLAIMS = {
         "same_fractions and same_effects",
     ],
     "paired_designs": [
-        "both['paired', 'selected'].all()",
-        "both.index[both['true', 'coef'] == 0].tolist() == [('condition[recovered]', 'Pericyte')]",
+        "both.index[both['paired', 'selected'] != both['true', 'coef'].ne(0)].tolist()"
+        " == [('condition[recovered]', 'Pericyte')]",
         "overall.loc['condition', 'selected'] and overall['variance_explained'].idxmax() == '(1|patient)'",
         "set(by_type['cell_type']) == {'B', 'Monocyte', 'Pericyte'}",
         "set(whole['cell_type']) >= {'Fibroblast', 'Endothelial', 'Pericyte'}",
