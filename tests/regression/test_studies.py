@@ -115,3 +115,14 @@ def test_order_changes_no_answer_and_predictions_meet_the_data(counts, samples, 
     np.testing.assert_allclose(one[["ppi", "coef"]], other[["ppi", "coef"]], atol=0.1)
     means = scb.get.predict(table).groupby(["arm", "cell_type"], observed=True)[["proportion", "observed"]].mean()
     np.testing.assert_allclose(means["proportion"], means["observed"], atol=0.025)
+
+
+def test_a_lost_type_and_an_all_but_unseen_one_do_not_drag_the_few_others(samples):
+    n_false, male = 0, (samples["sex"] == "m").to_numpy()
+    for seed in range(5):
+        counts = planted(samples, 1.2 * male, np.random.default_rng(seed).normal(0, 0.2, (24, 8))).iloc[:, :6].copy()
+        counts["t1"], counts["t2"] = np.eye(24, dtype=int)[3], counts["t2"] * male
+        found = {name for _, name in calls(scb.get.effects(fitted(counts, samples, "~ sex")))}
+        assert {"t0", "t2"} <= found
+        n_false += len(found) - 2
+    assert n_false <= 2

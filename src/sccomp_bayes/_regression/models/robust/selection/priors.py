@@ -61,7 +61,7 @@ class SelectionPriors:
     size_variation: float = 0.35
     """SD of effects about the typical one, as a share of it."""
     wide_share: float = 0.07
-    wide_multiple: float = 2.0
+    wide_multiple: float = 3.0
     """This share of effects is normal about 0, with this many typical effects for an SD."""
     block_shares: tuple[float, ...] = (0.1, 0.25)
     block_certainty: float = 0.9

@@ -15,6 +15,10 @@ from .priors import SelectionPriors
 
 MOST_SWEEPS = 64_000
 _KEPT = 4000
+_VAGUEST = 6.0
+"""The greatest standard error of a type that counts towards the median, as a multiple of the median one."""
+_APART = 2.5
+"""A majority stands close together if its gap to the next type is this many times its width."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +59,24 @@ def select(
 
 
 def _about_medians(effects: np.ndarray, evidence: Evidence) -> np.ndarray:
-    result = effects.copy()
+    result, variance = effects.copy(), evidence.variance
     for lineage in range(evidence.n_shifts):
         members = np.flatnonzero(evidence.lineages == lineage)
-        ordered = np.sort(effects[..., members])  # far quicker than `np.median`
-        result[..., members] -= ordered[..., [(len(members) - 1) // 2, len(members) // 2]].mean(axis=-1, keepdims=True)
+        # A type of which next to nothing is known would move the median at random.
+        known = members[variance[members] <= _VAGUEST**2 * np.sort(variance[members])[len(members) // 2]]
+        result[..., members] -= _middle(np.sort(effects[..., known]))
     return result
+
+
+def _middle(ordered: np.ndarray) -> np.ndarray:
+    """The median of the last axis. Where a bare majority stands close together, it is their edge: take their mean."""
+    size = ordered.shape[-1]
+    middle, most = ordered[..., [(size - 1) // 2, size // 2]].mean(axis=-1, keepdims=True), size // 2 + 1
+    for side in [ordered, ordered[..., ::-1]] if most < size else []:
+        width, gap = np.abs(side[..., most - 1] - side[..., 0]), np.abs(side[..., most] - side[..., most - 1])
+        close = (gap > _APART * width) & (width > 0)
+        middle[close] = side[close][:, :most].mean(axis=1, keepdims=True)
+    return middle
 
 
 def unshrunk(evidence: Evidence, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
