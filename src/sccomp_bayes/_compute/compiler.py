@@ -1,12 +1,13 @@
 """How numba compiles and stores our kernels. Other libraries' functions are not touched."""
 
+import gc
 import hashlib
 import pickle
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from numba.core import caching, compiler, compiler_machinery, serialize
+from numba.core import caching, codegen, compiler, compiler_machinery, serialize
 
 from .._messages import logger
 from .tasks import checkpoint
@@ -29,32 +30,47 @@ class _Checkpoint(compiler_machinery.AnalysisPass):
         return False
 
 
-@compiler_machinery.register_pass(mutates_CFG=False, analysis_only=True)
-class _OptimiseOnce(compiler_machinery.AnalysisPass):
-    """A function that only kernels call is copied into each and optimised there, so its own copy never runs."""
+class _Callee(codegen.JITCodeLibrary):
+    """Of a function that only kernels call. Each kernel optimises and assembles its own copy, so this one is neither.
 
-    _name = "sccomp_bayes_optimise_once"
+    Were numba to rename these steps, compiling would only be slower.
+    """
 
-    def __init__(self) -> None:
-        super().__init__()
+    def _optimize_final_module(self) -> None:
+        pass
 
-    def run_pass(self, state: Any) -> bool:
-        if state.flags.no_cpython_wrapper and state.library is None:
-            state.library = state.targetctx.codegen().create_library(state.func_id.func_qualname)
-            state.library.enable_object_caching()
-            state.library._optimize_final_module = lambda: None  # if numba renames it, compiling is only slower
-        return False
+    def _finalize_final_module(self) -> None:
+        linkages = [
+            (function, function.linkage) for function in self._final_module.functions if not function.is_declaration
+        ]
+        for function, _ in linkages:
+            function.linkage = "available_externally"  # LLVM emits no code for these
+        super()._finalize_final_module()
+        for function, linkage in linkages:
+            function.linkage = linkage
 
 
 class StoppableCompiler(compiler.CompilerBase):
     """numba's own steps, with a pause before each. Ctrl-C reaches only the main thread, and tasks compile on others."""
+
+    def compile_extra(self, function: Any) -> Any:
+        """Compile one function, while numba holds its lock."""
+        if self.state.flags.no_cpython_wrapper and self.state.library is None:
+            self.state.library = _Callee(self.state.targetctx.codegen(), function.__qualname__)
+        # Each full collection would walk all the user's objects too, for a seventh of the wait.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
 
     def define_pipelines(self) -> list[Any]:
         """The steps of compiling one function. numba does not ask for them if it finds the function on disk."""
         _explain_the_wait()
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.passes = [step for own in pipeline.passes for step in [(_Checkpoint, "stop if interrupted"), own]]
-        pipeline.passes.insert(0, (_OptimiseOnce, "leave optimising to the callers"))
         pipeline.finalize()
         return [pipeline]
 
