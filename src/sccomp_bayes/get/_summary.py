@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -44,7 +45,7 @@ def summary(
     A row per `covariate` and `cell_type`, with the columns of :func:`effects` that a paper reports, and:
 
     `lineage`
-        The lineage of `within=`, or the largest node of the fit's tree that holds the type. Otherwise it is missing.
+        The lineage of `within=`, or the largest node of the fit's tree that holds the type, if you named it.
     `share`, `baseline_share`
         The type's mean observed proportion in the group and in its baseline. After `within=`, it is the share of the
         lineage. A number with more than two values, or an interaction, has the `share` over all samples alone.
@@ -76,6 +77,7 @@ def _lineages(fit: Fit) -> dict[str, str]:
         return dict(zip(fit.counts.columns, fit.params.get("lineages", []), strict=False))
     tree = fit.tree
     largest = np.flatnonzero(tree.parent == len(tree.names) - 1)
+    largest = largest[[not re.fullmatch(r"node_\d+", tree.names[node]) for node in largest]]
     return {member: tree.names[node] for node in largest for member in tree.members[node]}
 
 

@@ -34,7 +34,7 @@ class Simulating(Chain, Protocol):
 def predictive_checks(problem: Problem, chains: Sequence[Simulating], effort: Effort) -> Checks:
     """The data beside repeats from the sweeps that follow the kept draws."""
     tasks = [(problem, chain, math.ceil(_REPEATS / len(chains))) for chain in chains]
-    replicates = Replicates.join(list(effort.run(_repeat_study, tasks)))
+    replicates = Replicates.join(effort.gather(_repeat_study, tasks))
     return Checks(check_types(problem.counts, replicates), check_samples(replicates))
 
 
@@ -42,7 +42,8 @@ def _repeat_study(problem: Problem, chain: Simulating, n_repeats: int) -> "Repli
     repeats, size = [], min(max(_COUNTS_A_SWEEP // problem.counts.size, 1), _MOST_A_SWEEP)
     for start in range(0, n_repeats, size):
         checkpoint()
-        chain.sample(1, 1)
+        if start % _MOST_A_SWEEP < size:
+            chain.sample(1, 1)
         repeats.append(Replicates.draw(problem, chain, min(size, n_repeats - start)))
     return Replicates.join(repeats)
 

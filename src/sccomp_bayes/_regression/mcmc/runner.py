@@ -42,6 +42,15 @@ class Effort:
     progress: Callable[[float], None] | None = None
     """Hears the estimated share done."""
 
+    def gather(self, function: Callable[..., Any], tasks: list[tuple[Any, ...]]) -> list[Any]:
+        """The results of tasks of about equal length, with progress after each."""
+        results = []
+        for result in self.run(function, tasks):
+            results.append(result)
+            if self.progress:
+                self.progress(len(results) / len(tasks))
+        return results
+
     def part(self, start: float, stop: float) -> "Effort":
         """The same, for work that takes the progress from `start` to `stop`."""
         whole = self.progress

@@ -40,7 +40,7 @@ def sample_posterior(
     sampler = Sampler(
         start, judge, nanoseconds, warm_up=150, first_draws=400, usual_draws=1600, most_sweeps=MOST_SWEEPS
     )
-    chains, draws, convergence = run_chains(sampler, effort, seed)
-    checks = predictive_checks(problem, chains, effort) if flat else None
+    chains, draws, convergence = run_chains(sampler, effort.part(0, 0.95), seed)
+    checks = predictive_checks(problem, chains, effort.part(0.95, 1)) if flat else None
     coef = draws.pop("coef")
     return Posterior(coef[:, :, 0], coef[:, :, 1:], draws, convergence, checks)

@@ -77,11 +77,7 @@ def sample_posterior(
             terms=np.full(spread.x.shape[1], -1),  # ... and borrow nothing
         )
         tasks += [(of_spread, weights) for weights in spread.report]
-    effects, later = [], effort.part(halfway, 0.9)
-    for effect in effort.run(TwoStages.effect, tasks):
-        effects.append(effect)
-        if later.progress:
-            later.progress(len(effects) / n_effects)
+    effects = effort.part(halfway, 0.9).gather(TwoStages.effect, tasks)
 
     n_kept = first.noise_scale.shape[1]
     posterior = TwoStagePosterior(
@@ -95,4 +91,4 @@ def sample_posterior(
     if not flat:
         return posterior
     chains, scatter = draw_scatter(first.chains, effort)
-    return replace(posterior, checks=predictive_checks(problem, chains, effort), scatter=scatter)
+    return replace(posterior, checks=predictive_checks(problem, chains, effort.part(0.9, 1)), scatter=scatter)

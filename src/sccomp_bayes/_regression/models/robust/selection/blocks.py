@@ -42,6 +42,7 @@ def related_blocks(evidence: Evidence, priors: SelectionPriors) -> Blocks:
     rank = neighbours.argsort(axis=1) + 0.5
     sizes = [max(share * n_types, 2) for share in priors.block_shares]
     up = np.vstack([priors.block_certainty / (1 + (rank / size) ** _SHARPNESS) for size in sizes])
+    up /= 1 + (evidence.own_variance / priors.effect_size**2) ** 2  # an all but unseen type is not known to be related
     pull = np.vstack([np.zeros(n_types), up, -up])
 
     basis = np.vstack([loadings, lineages == np.arange(evidence.n_shifts)[:, None]])
