@@ -1,4 +1,4 @@
-"""Do a small study's calls on a real contrast hold up in the cohort's other donors?
+"""Whether a small study's calls on a real contrast hold up in the cohort's other donors.
 
 A study has 4, 7 or 12 donors a group, and at least as many stay behind to judge it. Power is the share that it calls,
 in their direction, of the changes that they show with |t| of 2 or more. A call is contradicted if they lean the other

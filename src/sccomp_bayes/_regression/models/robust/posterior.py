@@ -20,6 +20,8 @@ from .variability import estimate_variability
 
 _MEAN_SHARE_DRAWS = 400
 _NOISE_DRAWS = 250
+_WITHIN_LINEAGES = 0.6
+"""The share of changing types is this much of the usual: a lineage has few types to hold its reference in place."""
 _VARIABILITY_PRIORS = SelectionPriors(inclusion=0.25, effect_size=0.8, unchanged=0.05, broad=0.25)
 """Changes of the SD are rarer than those of the mean, and typically about twofold."""
 
@@ -53,6 +55,8 @@ def sample_posterior(
     costs = np.cumsum([1500 * sweep_nanoseconds(problem), 4500 * n_effects * select.sweep_nanoseconds(len(shares))])
     halfway, rng = 0.9 * costs[0] / costs[1], np.random.default_rng(other_seed)
     first = estimate(problem, effort.part(0, halfway), first_seed, shares)
+    if problem.within is not None:
+        priors = replace(priors, inclusion=_WITHIN_LINEAGES * priors.inclusion)
     stages = TwoStages(
         first.estimates,
         first.convergence.r_hat.max(axis=0),
