@@ -2,7 +2,7 @@
 
 Where age goes with disease, a flat prior lets an absurd effect of age rival any effect of disease. And a third group
 that looks like the controls is more controls. So, for selection alone, the other tested effects get a normal prior
-that is as wide as their estimates show. Terms that are only adjusted for keep their flat prior.
+that is wide unless their estimates are small. Terms that are only adjusted for keep their flat prior.
 """
 
 import numpy as np
@@ -11,6 +11,8 @@ from scipy.sparse.csgraph import connected_components
 from .estimates import Estimates
 
 _LEAST_SD = 0.3
+_CAUTION = 6.0
+"""Effects are sparse, so those that there are have several times the variance of all."""
 _DOUBT = 2.0
 """A type's own estimate widens its prior once its square is this many times its variance."""
 
@@ -33,15 +35,16 @@ def borrowed_weights(
     if not len(columns) + len(levels):
         return weights, 0.0
     mean, covariance = estimates.mean[1:].T[..., None], estimates.total_covariance()[:, 1:, 1:]
-    # The other levels are measured from whichever side of the comparison they resemble more.
+    # The other levels are measured from the side of the comparison that they resemble more. A choice for each type
+    # would widen every difference.
     sides = [levels - side / max(side.sum(), 1e-9) for side in [weights.clip(0), -weights.clip(max=0)]]
-    distance = [((side @ mean)[..., 0] ** 2 / (side @ covariance * side).sum(axis=2)).sum(axis=1) for side in sides]
-    others = np.array([np.vstack([columns, side]) for side in sides])[np.argmin(distance, axis=0)]
+    distance = [np.log1p((side @ mean)[..., 0] ** 2 / (side @ covariance * side).sum(axis=2)).sum() for side in sides]
+    others = np.vstack([columns, sides[np.argmin(distance)]])
 
     squares, shared = (others @ mean)[..., 0] ** 2, others @ covariance
-    errors = shared @ others.transpose(0, 2, 1)
+    errors = shared @ others.T
     variance = np.diagonal(errors, axis1=1, axis2=2)
     usual = np.average(squares - variance, axis=0, weights=(variance + _LEAST_SD**2) ** -2)
-    prior = np.maximum(np.maximum(usual, squares - _DOUBT * variance), _LEAST_SD**2)
+    prior = np.maximum(np.maximum(_CAUTION * usual, squares - _DOUBT * variance), _LEAST_SD**2)
     taken = np.linalg.solve(errors + prior[..., None] * np.eye(prior.shape[1]), (shared @ weights)[..., None])
     return weights - (taken * others).sum(axis=1), (taken[..., 0] ** 2 * prior).sum(axis=1)

@@ -17,7 +17,8 @@ from .chain import EstimationChain, prepare
 from .priors import NoisePriors
 
 MOST_SWEEPS = 8000
-_KEPT = 600
+_KEPT = 2500
+_SPARE_NANOSECONDS = 3e9
 _SCATTER_DRAWS = 24
 
 
@@ -59,7 +60,9 @@ def estimate(problem: Problem, effort: Effort, seed: np.random.SeedSequence, sha
         return convergence, need.max()
 
     start = partial(EstimationChain, data, columns, NoisePriors())
-    first = max(250, 500 // effort.n_chains)
+    # The more effects there are, the further the unluckiest PPI strays with the seed. So they get more draws, if cheap.
+    wanted = min(550 * len(report), 3200, _SPARE_NANOSECONDS / sweep_nanoseconds(problem))
+    first = max(int(wanted if len(report) > 3 and shares.all() else 500) // effort.n_chains, 250)
     sampler = Sampler(
         start,
         judge,
