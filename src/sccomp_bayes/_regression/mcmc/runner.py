@@ -15,6 +15,7 @@ Draws: TypeAlias = dict[str, np.ndarray]
 Map: TypeAlias = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterable[Any]]
 
 _MOST_KEPT = 6000
+_STUCK = 1.03
 _NANOSECONDS_A_CALL = 2e8  # a kernel cannot be interrupted
 _NANOSECONDS_A_TASK = 1e9  # the progress bar moves between tasks
 
@@ -112,6 +113,7 @@ def run_chains(
     run, cost, n_draws = effort.run, sampler.nanoseconds, effort.n_draws
     chains = list(run(_start, [(sampler.start, child, sampler.warm_up, cost) for child in seed.spawn(effort.n_chains)]))
     parts: list[Draws] = []
+    is_first = True
     thin, n_kept, goal, expected = 1, 0, n_draws or sampler.first_draws, float(n_draws or sampler.usual_draws)
     while True:
         for length in _pieces(goal - n_kept, _NANOSECONDS_A_TASK / (cost * thin)):
@@ -122,14 +124,18 @@ def run_chains(
                 effort.progress((sampler.warm_up + n_kept * thin) / (sampler.warm_up + max(goal * thin, expected)))
         draws = _joined(parts, np.concatenate, axis=1)
         convergence, need = sampler.judge(chains, draws)
-        if n_draws or convergence.reached or goal * thin >= sampler.most_sweeps:
+        # The judge tunes such chains after their first round. If they were stuck until then, that was only warm-up.
+        again = sampler.fixed_length and is_first and convergence.r_hat.max() > _STUCK
+        if not again and (n_draws or convergence.reached or goal * thin >= sampler.most_sweeps):
             return chains, draws, convergence
         expected = min(goal * thin * need, sampler.most_sweeps)
         sweeps = min(goal * thin * min(max(need**0.5, 1.3), 2), sampler.most_sweeps)
         kept = np.arange(n_kept // 10 if need > 3 else 0, n_kept)  # chains that disagree may have been warming up
-        if sampler.fixed_length:
+        if again:
+            sweeps, kept = goal, kept[:0]
+        elif sampler.fixed_length:
             sweeps, kept, thin = 2 * goal * thin, np.arange(1, n_kept, 2), 2 * thin
-        while sweeps / thin > max(_MOST_KEPT // effort.n_chains, 2 * sampler.first_draws):
+        while not again and sweeps / thin > max(_MOST_KEPT // effort.n_chains, 2 * sampler.first_draws):
             kept, thin = kept[::-2][::-1], 2 * thin
         parts, n_kept = [{name: values[:, kept] for name, values in draws.items()}], len(kept)
-        goal = max(math.ceil(sweeps / thin), n_kept + 1)
+        goal, is_first = max(math.ceil(sweeps / thin), n_kept + 1), False
