@@ -148,7 +148,8 @@ def test_a_cluster_gives_the_same_effects(client):
 
 @pytest.mark.parametrize("deaths", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_a_cluster_gives_the_same_fractions(client, monkeypatch, deaths):
-    references = scb.tl.reference_profiles(scb.datasets.simulated_cells(), "cell_type", "patient")[::7].copy()
+    references = scb.tl.reference_profiles(scb.datasets.simulated_cells(), "cell_type", "patient")
+    references = references[references.obs["reference"].isin(references.obs["reference"].unique()[:5])].copy()
     bulk = scb.datasets.simulated_bulk(n_samples=120)
     local = scb.get.fractions(scb.tl.blend(bulk, references, n_jobs=1, copy=True))
     doomed, result_of, results = list(client.run(os.getpid).values())[:deaths], Workers._result, []
