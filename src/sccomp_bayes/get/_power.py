@@ -94,7 +94,7 @@ def power(
         for size in sizes:
             tasks = [(pilot, size, *pair) for pair in zip(changes, seed.spawn(n_studies), strict=True)]
             signed, errors = map(np.array, zip(*workers.map(simulate_study, tasks), strict=True))
-            found = (q_values(np.abs(signed), "robust") <= fdr) & (signed * changes > 0)
+            found = (q_values(np.abs(signed)) <= fdr) & (signed * changes > 0)
             powers.append(smoothed_power(found, planted, errors))
             bar.update()
     table = pd.concat([fit.cell_types] * len(sizes), ignore_index=True)

@@ -16,7 +16,7 @@ from scipy.special import softmax
 
 import sccomp_bayes as scb
 from sccomp_bayes._regression import sampling
-from sccomp_bayes._regression.results.selection import q_values
+from sccomp_bayes._regression.results.selection import one_posterior_q_values, q_values
 from sccomp_bayes._regression.results.summary import summarise
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck))
@@ -27,13 +27,14 @@ NEWICK = "((Epi (basal), B)left, ((CD4+ T, NK/T)T/NK, NA), it's, odd: $x$);"
 def test_q_values_by_hand():
     ppi = np.array([[1.0, 0.9, 0.9, 0.4], [0.6, 0.5, 0.0, 1.0]])
     published = [[0, 0.05, 0.05, 1.7 / 7], [0.12, 1.1 / 6, 2.7 / 8, 0]]
-    np.testing.assert_allclose(q_values(ppi, "published"), published)
-    np.testing.assert_allclose(q_values(ppi, "robust"), [[0, 0.2 / 3, 0.2 / 3, 1], [0.2, 1, 1, 0]])
+    np.testing.assert_allclose(one_posterior_q_values(ppi, "published"), published)
+    np.testing.assert_allclose(one_posterior_q_values(ppi, "robust"), [[0, 0.2 / 3, 0.2 / 3, 1], [0.2, 1, 1, 0]])
+    np.testing.assert_allclose(q_values(ppi), [[0, 0.2 / 3, 0.2 / 3, 1], [1, 1, 1, 0]])
 
 
 def test_strong_effects_do_not_pay_for_a_null_one():
     ppi = np.array([[1.0] * 20 + [0.0]])
-    assert q_values(ppi, "published")[0, -1] < 0.05 < q_values(ppi, "robust")[0, -1]
+    assert one_posterior_q_values(ppi, "published")[0, -1] < 0.05 < q_values(ppi)[0, -1]
 
 
 @QUICK

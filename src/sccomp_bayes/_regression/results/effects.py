@@ -10,7 +10,7 @@ from ..design.coding import Comparison
 from ..models.robust.stages import TwoStages
 from ..problem import Effect, Model
 from .layers import Layer, Share, pool
-from .selection import q_values
+from .selection import one_posterior_q_values, q_values
 
 FEW_GROUPS = 3
 
@@ -36,13 +36,14 @@ def effects_table(
     ppi, lower, upper = (
         np.array([one[name] for one in pooled]) for name in ["ppi", "lower_included", "upper_included"]
     )
+    if directional:
+        return _table(pooled, q_values(ppi), comparisons, units)
     # A sum of several coefficients is present whenever one of them is, even if they all but cancel, as for two groups
     # that changed alike. Its PPI is evidence only if its direction is known.
-    compound = np.array([[np.count_nonzero(comparison.weights) > 1 and not directional] for comparison in comparisons])
+    compound = np.array([[np.count_nonzero(comparison.weights) > 1] for comparison in comparisons])
     cancelling = compound & (lower < 0) & (upper > 0)
-    return _table(
-        pooled, np.where(cancelling, 1.0, q_values(np.where(cancelling, 0.0, ppi), model)), comparisons, units
-    )
+    q_value = np.where(cancelling, 1.0, one_posterior_q_values(np.where(cancelling, 0.0, ppi), model))
+    return _table(pooled, q_value, comparisons, units)
 
 
 def directional_table(
@@ -53,7 +54,7 @@ def directional_table(
         pool([share], one.scale, negligible * np.abs(one.weights).max() * one.scale)
         for share, one in zip(shares, comparisons, strict=True)
     ]
-    return _table(pooled, q_values(np.array([one["ppi"] for one in pooled]), "robust"), comparisons, units)
+    return _table(pooled, q_values(np.array([one["ppi"] for one in pooled])), comparisons, units)
 
 
 def _table(

@@ -32,7 +32,7 @@ def terms_table(fit: Fit, *, by_type: bool, test: bool = True) -> pd.DataFrame:
         probes = [probe.weights for probe in design.probes(position)]
         ppi[position] = _any_of([(_of_types if by_type else _of_composition)(stages, probe) for probe in probes])
     if test:
-        q_value[tested] = q_values(ppi[tested], "robust") if by_type else q_values(ppi[tested].T, "robust").T
+        q_value[tested] = q_values(ppi[tested]) if by_type else q_values(ppi[tested].T).T
 
     n_rows = variances.shape[1]
     types = {name: np.tile(column, len(kinds)) for name, column in fit.cell_types.items()} if by_type else {}
