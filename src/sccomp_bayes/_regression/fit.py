@@ -52,10 +52,10 @@ def analyse(
     shares, cell_types = problems.shares, describe_cell_types(names, params)
     layers, effects, reached = [], [], []
     with workers:
-        options: dict[str, Any] = {"priors": priors, "n_chains": n_chains, "n_draws": n_draws}
-        for number, posterior in enumerate(
-            sampling.fit(problems, shares=shares, seed=seed, workers=workers, **options)
-        ):
+        posteriors = sampling.fit(
+            problems, shares=shares, priors=priors, n_chains=n_chains, n_draws=n_draws, seed=seed, workers=workers
+        )
+        for number, posterior in enumerate(posteriors):
             if number == 0:
                 flat = posterior
             # The flat fit's units are numbered like the counts' columns, the layers' like the tree's nodes.

@@ -3,12 +3,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from numbers import Real
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from .._arguments import check_share
 from .._deconvolution.inputs.samples import sample_batches
 from .._deconvolution.results.expression import split_by_type
 from .._deconvolution.results.fits import checksums
@@ -143,8 +143,7 @@ def differential_expression(
     from .._deconvolution.results.cohort import make_comparable  # loads the deconvolution's kernels
     from .._deconvolution.results.differential import changes_by_type
 
-    if not isinstance(fdr, Real) or not 0 < fdr < 1:
-        raise ValueError(f"`fdr` must be between 0 and 1, such as 0.05, not {fdr!r}.")
+    check_share("fdr", fdr, 0.05)
     target = resolve(data, mod)
     blend, abundance = read_blend(target, key), read_abundance(target, key, data)
     if (evidence := abundance.evidence()) is None:

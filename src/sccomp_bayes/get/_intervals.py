@@ -1,12 +1,12 @@
 from __future__ import annotations
 
-from numbers import Real
 from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from .._arguments import check_share
 from .._docstrings import with_shared_parameters
 from .._slots.container import Data, resolve
 from .._slots.read.references import ReferenceInput
@@ -54,8 +54,7 @@ def fraction_intervals(
     >>> scb.get.fraction_intervals(bulk, references).shape
     (400, 6)
     """
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise ValueError(f"`level` must be between 0 and 1, such as 0.9, not {level!r}.")
+    check_share("level", level, 0.9)
     blend = read_blend(resolve(data, mod), key)
     if references is not None:
         blend.own_references(references)

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._docstrings import with_shared_parameters
-from .._labels import text_index
-from .._regression.design.study import with_cells
+from .._labels import text_index, with_cells
 from .._slots.container import Data, check_writable, holder_of, resolve
 from .._slots.read.hierarchy import annotation_levels, expression_linkage
 from .._slots.store.abundance import Abundance, read_abundance

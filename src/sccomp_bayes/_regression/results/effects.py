@@ -20,10 +20,9 @@ def effects_table(
     comparisons: Sequence[Comparison],
     model: Model,
     units: pd.DataFrame,
-    effects: Sequence[Sequence[Effect]] | None = None,
+    effects: Sequence[Sequence[Effect]],
 ) -> pd.DataFrame:
-    """A row per comparison and row of `units`, whose first column names them. `effects` are each layer's, if known."""
-    effects = effects or [layer.effects(comparisons) for layer in layers]
+    """A row per comparison and row of `units`, whose first column names them. `effects` are each layer's."""
     directional = isinstance(layers[0].source, TwoStages)
     pooled = [
         pool(

@@ -8,6 +8,8 @@ import pandas as pd
 
 from ..._messages import ConvergenceWarning, listing, logger, warn
 from ..mcmc.diagnostics import shortfall
+from ..models.published import posterior as published
+from ..models.robust.selection import select
 from ..models.robust.stages import TwoStages
 from .fitted import Fit
 from .layers import DIAGNOSTICS
@@ -61,7 +63,7 @@ def warn_of_slow_effects(subject: str, table: pd.DataFrame, fit: Fit) -> None:
     if fit.params["n_draws"]:
         fix = "Leave out `n_draws`, so that the chains run until they have."
     else:
-        longest = 64_000 if isinstance(fit.flat.source, TwoStages) else 50_000
+        longest = select.MOST_SWEEPS if isinstance(fit.flat.source, TwoStages) else published.MOST_SWEEPS
         n_draws = 10_000 * math.ceil(longest * np.clip(needs.max(), 1.2, 3) / 10_000)
         fix = (
             "If these are rare cell types, merge them with related ones. Otherwise leave out the terms that have few "
