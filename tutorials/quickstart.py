@@ -16,16 +16,19 @@ def show_effects(data: AnnData) -> None:
     truth = data.uns["true_effects"].rename(columns={"coef": "true_coef"})
     effects = scb.get.effects(data, fdr=0.05).merge(truth, on=["covariate", "cell_type"])
     selected, real = effects["selected"], effects["true_coef"] != 0
+    holds = effects["true_coef"].between(effects["lower"], effects["upper"])
     columns = ["covariate", "cell_type", "true_coef", "coef", "lower", "upper", "ppi", "selected"]
     show(effects.loc[selected | real, columns], index=False)
     print(
         f"Selected {(selected & real).sum()} of {real.sum()} real effects, "
         f"and {(selected & ~real).sum()} of {(~real).sum()} absent ones.\n"
+        f"The 95% interval, from lower to upper, holds the truth for {(holds & real).sum()} of the real effects.\n"
     )
 
 
 cells = scb.datasets.simulated_cells()
 print(f"1. Which cell types change? {cells.n_obs:,} cells of {cells.obs['patient'].nunique()} patients.\n")
+print("coef is the change in log abundance, so 0.69 is a doubling. ppi says how sure the model is, from 0 to 1.\n")
 scb.tl.cell_abundance(cells, "patient", "cell_type")
 scb.tl.dm_regression(cells, "~ age + sex + disease")
 show_effects(cells)
