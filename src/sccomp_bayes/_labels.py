@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from natsort import index_natsorted
 
-from ._messages import listing
+from ._messages import listing, warn
 
 # What R, Excel, databases and pandas write for a missing value. "None" is not among them: it can be a treatment.
 MISSING_WORDS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
@@ -62,6 +62,20 @@ def levels_in_order(column: pd.Series) -> list[str]:
     """The labels that occur in a column, in the order of `encode`, so that saving changes no baseline."""
     codes, names = encode(column)
     return list(names[np.unique(codes[codes >= 0])])
+
+
+def is_missing(values: pd.Series) -> np.ndarray:
+    """Which values are missing, or are text that says so."""
+    missing = values.isna()
+    if not pd.api.types.is_numeric_dtype(values):
+        missing |= labels(values).str.strip().isin(MISSING_WORDS)
+    return missing.to_numpy()
+
+
+def warn_of_missing_as_text(names: Iterable[str]) -> None:
+    """Name the labels of cells that may be what `astype(str)` made of a missing value."""
+    if doubtful := [name for name in names if name in MISSING_WORDS or name == "None"]:
+        warn(f"{listing(doubtful)} is counted as a label. If those cells have none, set it to a missing value.")
 
 
 def refuse_two_spellings(column: str, levels: list[str]) -> None:

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sccomp_bayes as scb
+from sccomp_bayes._slots import container
 
 MIXTURE = [0.2, 0.3, 0.5]
 
@@ -272,3 +273,31 @@ def test_the_default_is_accurate_on_real_blood(shared_data, deconvolve):
     bulk.obsm["truth"] = pd.read_csv(folder / "truth.csv", index_col=0).loc[bulk.obs_names].to_numpy()
     sizes = pd.read_csv(folder / "cell_sizes.csv", index_col=0)["size"]
     assert misassigned(deconvolve(bulk, references, cell_sizes=sizes), bulk) < 0.03
+
+
+def test_an_interrupt_while_storing_leaves_the_earlier_result_whole(tissue, fitted, monkeypatch):
+    before, real = {name: part.copy() for name, part in fitted.obsm.items()}, container.row_checksums
+
+    def interrupted(parts, of_slot):
+        if parts[0].dtype == np.float16:  # the markers' residuals, which are sealed after the fractions
+            raise KeyboardInterrupt
+        return real(parts, of_slot)
+
+    monkeypatch.setattr(container, "row_checksums", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        scb.tl.blend(fitted, tissue.references()[:6])
+    np.testing.assert_equal(dict(fitted.obsm), before)
+
+
+def test_a_users_embedding_is_not_overwritten(tissue, fitted):
+    fitted.obsm["X_scvi"] = np.ones((fitted.n_obs, 2))
+    with pytest.raises(ValueError, match=r"X_scvi.*would be lost"):
+        scb.tl.blend(fitted, tissue.references(), key_added="scvi")
+    joined = ad.concat([fitted[:3], fitted[3:]])  # which drops `uns`, and keeps our own `obsm`
+    scb.tl.blend(joined, tissue.references())
+    np.testing.assert_allclose(joined.obsm["X_blend"], fitted.obsm["X_blend"])
+
+
+def test_two_sizes_for_one_type_are_refused(tissue):
+    with pytest.raises(ValueError, match="entry of `cell_sizes` is named 'A'"):
+        scb.tl.blend(tissue.cohort(), tissue.references(), cell_sizes=pd.Series([1, 2, 3, 9], list("ABCA")))

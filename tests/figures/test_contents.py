@@ -11,7 +11,7 @@ from matplotlib.colors import to_hex
 from scipy import stats
 
 import sccomp_bayes as scb
-from sccomp_bayes.pl._association import kruskal_wallis, spearman
+from sccomp_bayes.pl._association import association
 
 RED, BLUE = "#b2182b", "#2166ac"
 
@@ -197,14 +197,26 @@ def test_fractions_against_a_phenotype_give_its_statistic(bulk):
     assert f"H = {test.statistic:.2f}" in scb.pl.fractions(samples, against="site", cell_types="B").get_title()
 
 
-@pytest.mark.parametrize("size", [6, 10, 40])
-def test_rank_statistics_with_ties_are_scipys(size):
-    codes = np.arange(size) % 3
-    values = np.random.default_rng(size).integers(0, 5, size) - codes
-    ranks = stats.rankdata(codes), stats.rankdata(values)
-    expected = stats.pearsonr(*ranks, method=stats.PermutationMethod(9999, None, 1) if size < 40 else None)
-    assert spearman(codes, values) == pytest.approx(tuple(expected), abs=0.02 if size == 10 else 1e-12)
-    assert kruskal_wallis(codes, values) == pytest.approx(tuple(stats.kruskal(*(values[k::3] for k in range(3)))))
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ([1, 2, 3, 4, 5, 8, 11], [6, 7, 9, 10, 12, 13, 14], "Δ = 6.00, p = 0.017"),  # 60 of the 3,432 divisions
+        ([0, 0, 0], [1, 2, 3], "Δ = 2.00, p = 0.1"),  # 2 of 20, with ties
+        ([5], [1, 2, 3], "Δ = −3.00, p = 0.5"),  # 2 of 4
+    ],
+)
+def test_two_small_groups_get_mann_and_whitneys_exact_p_value(first, second, expected):
+    groups = pd.Categorical(["a"] * len(first) + ["b"] * len(second))
+    assert association(pd.DataFrame({"B": first + second}), pd.Series(groups), groups)[0] == [expected]
+
+
+def test_variability_is_labelled_with_its_own_baseline(cells, fit):
+    table = scb.get.abundance(cells)
+    table.obs["arm"] = np.resize(list("ABC"), 36)
+    fit(table, "~ arm + disease", variability="~ C(arm, 'B') + disease")
+    ax = scb.pl.credible_intervals(table, variability=True, selected_only=False)
+    headings = {text.get_text() for text in ax.texts if text.get_gid() == "heading"}
+    assert headings == {"arm[A], A vs B", "arm[C], C vs B", "fibrosis against control"}
 
 
 def test_few_samples_get_an_exact_p_value(bulk):

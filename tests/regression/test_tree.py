@@ -261,3 +261,23 @@ def test_the_papers_trees_have_a_layer_per_merge(shared_data, cohort):
     merges = {f"node_{k}": set(levels.index[levels[f"layer_{k}"] == f"node_{k}"]) for k in range(1, data.n_vars - 1)}
     assert nodes(data, levels.iloc[:, ::-1]) == merges
     assert [len(groups) for groups in layers(data)] == list(range(data.n_vars - 1, 1, -1))
+
+
+def test_a_missing_value_written_as_text_is_no_lineage():
+    assert nodes(letters(), pd.Series(["X", "X", "nan", "nan", "NA", "NA"], list("abcdef"))) == {"X": set("ab")}
+
+
+def test_lineages_in_a_mudata_are_those_of_the_counted_labels(cells, sampled):
+    expected = {name: lineage for lineage, members in lineages(cells).items() for name in members}
+    table = scb.get.abundance(cells)
+    table.var["lineage"] = table.var_names.map(expected)
+    own, inherited = md.MuData({"rna": cells.copy()}), md.MuData({"rna": cells.copy()})
+    own.obs["cell_type"] = cells.obs["cell_type"].cat.rename_categories({"NK": "Pericyte", "Pericyte": "NK"})
+    inherited.obs["lineage"] = inherited["rna"].obs.pop("lineage")
+    for data, mod in [
+        (own, None),
+        (inherited, "rna"),
+        (md.MuData({"a": table, "b": ad.AnnData(obs=table.obs[[]])}), None),
+    ]:
+        scb.tl.dm_regression(data, "~ disease", within="lineage", mod=mod)
+        assert scb.get.effects(data).set_index("cell_type")["lineage"].to_dict() == expected

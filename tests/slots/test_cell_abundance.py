@@ -133,7 +133,7 @@ def test_joined_names_cannot_collide():
         ({"min_cells": 0.5}, ValueError, "min_cells"),
         ({"key_added": "a/b"}, ValueError, "without '/'"),
         ({"metadata": "clinical"}, KeyError, "patient_metadata"),
-        ({"metadata": pd.DataFrame({"age": [1, 2, 3]})}, ValueError, "only numbers its rows"),
+        ({"metadata": pd.DataFrame({"age": [1, 2, 3]})}, ValueError, "only to number its rows"),
         ({"metadata": pd.DataFrame({"age": [1, 2]}, ["s1", "s2"])}, ValueError, "no row for 's3'"),
         ({"metadata": pd.DataFrame({"age": [1, 2, 3, 4]}, ["s1", "s2", "s3", "s1"])}, ValueError, "'s1'.*'age'"),
         ({"metadata": pd.DataFrame({"patient": ["p1"] * 3}, ["s1", "s2", "s3"])}, ValueError, "'patient' for 's3'"),
@@ -300,3 +300,31 @@ def test_awkward_metadata_survives_saving(adata, suffix, tmp_path):
     pd.testing.assert_frame_equal(obs, table.obs)
     assert obs["mixed"].tolist()[:2] == ["1", "two"]
     assert list(obs["7"].cat.categories) == ["low", "high"]
+
+
+def test_two_spellings_of_a_cell_type_are_refused():
+    with pytest.raises(ValueError, match="'B', 'B ', which differ only"):
+        counted(cells(sample=list("xxyy"), cell_type=["B", "T", "B ", "T"]))
+
+
+def test_references_point_out_a_missing_label_turned_to_text():
+    with pytest.warns(scb.DataWarning, match="'nan' is counted as a label"):
+        scb.tl.reference_profiles(cells(cell_type=["B", "T", "nan"]), "cell_type", None, min_cells=1)
+
+
+def test_the_row_numbers_of_filtered_metadata_are_no_ids():
+    adata = cells(sample=[1, 1, 2, 2], cell_type=list("BTBT"))
+    metadata = pd.DataFrame({"patient_id": [9, 2, 1], "age": [90, 20, 10]}).query("age < 90")
+    with pytest.raises(ValueError, match="seems only to number its rows"):
+        counted(adata, metadata=metadata)
+    assert counted(adata, metadata=metadata.set_index("patient_id")).obs["age"].tolist() == [10, 20]
+    assert counted(adata, metadata=metadata[["age"]].set_axis([2, 1])).obs["age"].tolist() == [10, 20]
+
+
+def test_unchanged_cells_are_not_counted_again_even_after_saving(tmp_path, monkeypatch):
+    adata = cells(sample=["s10", "s10", "s2", "s2"], cell_type=list("TBBB"))
+    expected = counted(adata).to_df()
+    adata.copy().write_h5ad(tmp_path / "cells.h5ad")
+    monkeypatch.setattr("sccomp_bayes._slots.read.cells.check_limit", lambda *_: pytest.fail("They were counted."))
+    for data in [adata, ad.read_h5ad(tmp_path / "cells.h5ad")]:
+        pd.testing.assert_frame_equal(scb.get.abundance(data).to_df(), expected)

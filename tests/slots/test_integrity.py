@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import sccomp_bayes as scb
-from sccomp_bayes._slots.container import read_slot, write_slot
+from sccomp_bayes._slots.container import read_slot, seal, store
 
 RELEASED = Path(__file__).parents[1] / "stored" / "format_1"
 SLOT = {
@@ -22,7 +22,7 @@ SLOT = {
 
 def stored(rows=range(4), slot=SLOT):
     data = ad.AnnData(obs=pd.DataFrame(index=[f"s{row}" for row in rows]))
-    write_slot(data, None, "fit", slot, made_by="tl.fit", obsm={"X_fit": np.add.outer(rows, [0.5, np.nan, 2])})
+    store(data, None, [seal("fit", slot, made_by="tl.fit", obsm={"X_fit": np.add.outer(rows, [0.5, np.nan, 2])})])
     return data
 
 

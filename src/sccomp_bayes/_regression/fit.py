@@ -10,16 +10,17 @@ from scipy.special import ndtri
 from .._compute.tasks import Workers
 from .._tree.tree import Tree
 from . import sampling
+from .design.checks import warn_of_few_types
 from .design.coding import Comparison
 from .design.study import Study, within_lineages
 from .models.priors import Priors
 from .models.robust.posterior import TwoStagePosterior
-from .problem import Checks, Effect, Posterior
+from .problem import FORECAST_DRAWS, Checks, Effect, Posterior
 from .results.draws import SparseDraws
 from .results.effects import describe_nodes, directional_table, effects_table
 from .results.fitted import Fit, describe_cell_types
 from .results.layers import Layer, LayerProblems, Share
-from .results.proportions import DRAWS, Forecast
+from .results.proportions import Forecast
 from .results.report import describe, warn_of_slow_effects
 
 
@@ -37,6 +38,7 @@ def analyse(
 ) -> Fit:
     """Fit `study`, within `lineages` or with each layer of `tree`. `params` is recorded with the settings."""
     study = study if lineages is None else within_lineages(study, lineages)
+    warn_of_few_types(study.counts.shape[1])
     model, names, comparisons = study.design.model, study.counts.columns, study.design.effects()
     params = {
         **params,
@@ -119,5 +121,6 @@ def _kept(
 
 def _of_sds(effect: Effect, comparison: Comparison) -> Share:
     """An effect on the log SD, with the ratio of SDs before selection as its fold change per unit."""
-    ratios = effect.estimate[:, None] + effect.std_error[:, None] * ndtri((np.arange(DRAWS) + 0.5) / DRAWS)
+    normal = ndtri((np.arange(FORECAST_DRAWS) + 0.5) / FORECAST_DRAWS)
+    ratios = effect.estimate[:, None] + effect.std_error[:, None] * normal
     return Share(np.arange(len(ratios)), effect, ratios / (comparison.scale * np.log(2)))

@@ -6,6 +6,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 Model: TypeAlias = Literal["robust", "published"]
+FORECAST_DRAWS = 400
+"""Of the mean proportions. Every layer keeps as many, so that they mix with equal weight."""
 
 
 @dataclass(frozen=True)

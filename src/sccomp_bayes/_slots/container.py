@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from anndata import AnnData
@@ -112,21 +112,16 @@ def check_writable(data: Data, mod: str | None, key: str, made_by: str, copy: bo
         )
 
 
-def write_slot(
-    data: Data,
-    mod: str | None,
-    key: str,
-    slot: Mapping[str, Any],
-    *,
-    made_by: str,
-    obsm: Mapping[str, Any] | None = None,
-    copy: bool = False,
-) -> Data | None:
-    """Store a finished result in one step, with checksums, and return what a `tl` function returns.
+class Sealed(NamedTuple):
+    """A finished result with its checksums: its key, its entry of `uns`, and its entries of `obsm`."""
 
-    `slot` nests text, numbers and arrays. `obsm` holds numeric arrays with a row for each sample.
-    """
-    check_writable(data, mod, key, made_by, copy)
+    key: str
+    entry: dict[str, Any]
+    obsm: dict[str, Any]
+
+
+def seal(key: str, slot: Mapping[str, Any], *, made_by: str, obsm: Mapping[str, Any] | None = None) -> Sealed:
+    """`slot` nests text, numbers and arrays. `obsm` holds numeric arrays with a row for each sample."""
     entry = {**slot, "made_by": made_by, "format_version": FORMAT_VERSION}
     parts = dict(obsm or {})
     if parts:
@@ -134,10 +129,25 @@ def write_slot(
     entry["checksum"] = checksum(entry)
     if parts:
         parts[f"{key}_checksum"] = row_checksums(list(parts.values()), entry["checksum"])
+    return Sealed(key, entry, parts)
+
+
+def store(data: Data, mod: str | None, results: Sequence[Sealed], copy: bool = False) -> Data | None:
+    """Store results that belong together, with no work between them, and return what a `tl` function returns."""
+    for result in results:
+        check_writable(data, mod, result.key, result.entry["made_by"], copy)
     if copy:
         data = data.copy()
     target = resolve(data, mod)
-    for name, part in parts.items():
-        target.obsm[name] = part
-    target.uns[key] = entry
+    for result in results:
+        for name, part in result.obsm.items():
+            target.obsm[name] = part
+        target.uns[result.key] = result.entry
     return data if copy else None
+
+
+def write_slot(
+    data: Data, mod: str | None, key: str, slot: Mapping[str, Any], *, made_by: str, copy: bool = False
+) -> Data | None:
+    """Seal and store a result that lies in `uns` alone."""
+    return store(data, mod, [seal(key, slot, made_by=made_by)], copy)

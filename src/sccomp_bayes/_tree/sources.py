@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from .._labels import labels
+from .._labels import is_missing, labels
 from .._messages import listing
 from .tree import Clade
 
@@ -50,7 +50,7 @@ def from_abundance(counts: pd.DataFrame) -> Outline:
 def from_levels(table: pd.DataFrame) -> Outline:
     """A row per cell type and a column per level, coarse to fine. A blank leaves a type in its finer group."""
     leaves = list(labels(table.index.to_series()))
-    levels = [(str(name), labels(column).where(column.notna(), "").to_list()) for name, column in table.items()]
+    levels = [(str(name), labels(column).mask(is_missing(column), "").to_list()) for name, column in table.items()]
     if not levels:
         raise ValueError("The table of levels has no columns. It needs one for each level, from coarse to fine.")
     try:
@@ -67,9 +67,7 @@ def _nested(leaves: list[str], levels: list[tuple[str, list[str]]]) -> list[Clad
     """The groups of each level, from fine to coarse."""
     groups: list[list[tuple[int, str]]] = [[(0, leaf) for leaf in leaves]]
     for height, (_, names) in enumerate(levels, 1):
-        groups.append(
-            [(height, name) if name.strip() else finer for name, finer in zip(names, groups[-1], strict=True)]
-        )
+        groups.append([(height, name) if name else finer for name, finer in zip(names, groups[-1], strict=True)])
     clades = []
     for (level, _), (fine, coarse) in zip(levels, pairwise(groups), strict=True):
         parents: dict[tuple[int, str], tuple[int, str]] = {}

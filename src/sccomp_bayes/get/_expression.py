@@ -3,6 +3,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,10 +16,10 @@ from .._deconvolution.results.fits import checksums
 from .._docstrings import with_shared_parameters
 from .._labels import text_index
 from .._limits import check_limit
-from .._messages import listing, muted, warn
-from .._regression.design.checks import warn_of_odd_baselines
+from .._messages import listing, muted
 from .._regression.design.formula import parse_formula
 from .._regression.design.study import Study, prepare_study
+from .._regression.design.variables import refuse_missing
 from .._slots.container import Data, resolve
 from .._slots.read.bulk import Bulk, match_bulk
 from .._slots.read.references import ReferenceInput
@@ -192,18 +193,17 @@ def _one_covariate(abundance: Abundance, covariate: str, adjust: str | Sequence[
             f"`covariate` must be one column, not {covariate!r}. Put others, and the donor of paired samples, in "
             "`adjust`. Sum the samples of a donor who is in one group only."
         )
-    with muted():  # their advice is for a regression's formula
-        study = prepare_study(abundance.counts, abundance.covariates, formula, "published", {})
-        units = prepare_study(abundance.counts, abundance.covariates, formula, "robust", {}).params["added_groupings"]
+    for _, values in abundance.covariates.filter(formula.columns).items():
+        refuse_missing(values, "Fill it in, or slice the object to the other samples.")
+    prepare = partial(prepare_study, abundance.counts, abundance.covariates, formula, varying={})
+    with muted():  # only the default model looks for units
+        units = prepare("robust").params["added_groupings"]
     if units:
         raise ValueError(
             f"Samples that share {listing(units)} are alike, and are no independent replicates. If they are in "
             "different groups, put that column in `adjust`. Otherwise sum them, and run `scb.tl.blend` again."
         )
-    if copies := study.params["copied_samples"]:
-        warn(f"The samples {listing(copies)} are copies of others, and are left out.")
-    warn_of_odd_baselines(study.design, study.covariates)
-    return study
+    return prepare("published", add_random=False)
 
 
 def _check_samples(n_samples: int, n_types: int, forced: np.ndarray) -> None:

@@ -12,7 +12,7 @@ from .._labels import MISSING_WORDS, as_text, names_ids, text_index
 from .._messages import listing, warn
 from .._slots.read.counts import refuse_entries
 from .._slots.read.metadata import joined_ids
-from ._numbers import is_number, to_numbers
+from ._numbers import check_decimal, is_number, to_numbers
 from ._sheet import ID_KINDS, Sheet, Source, read_sheet
 
 Names: TypeAlias = str | Iterable[str] | None
@@ -24,6 +24,7 @@ def read_columns(source: Source, argument: str, row: str, encoding: str, decimal
     if not isinstance(source, pd.DataFrame):
         sheet = read_sheet(source, encoding, decimal, "expression" if row == "gene" else "counts")
         return replace(sheet, cells=_names_first(sheet.cells, row))
+    check_decimal(decimal)
     index, columns = source.index, source.columns
     if index.nlevels == 1 and index.hasnans:
         raise ValueError(

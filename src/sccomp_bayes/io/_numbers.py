@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from .._arguments import check_option
 from .._labels import MISSING_WORDS, as_text
 
 _SPACING = "[ \u00a0\u202f'’]"
@@ -20,6 +21,12 @@ _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _TO_PYTHON = {
     mark: str.maketrans({**dict.fromkeys(other + _SPACING[1:-1]), mark: ".", "−": "-"}) for mark, other in (".,", ",.")
 }
+
+
+def check_decimal(decimal: str | None) -> None:
+    """Refuse what is no decimal mark."""
+    if decimal is not None:
+        check_option("decimal", decimal, list(_NUMBER))
 
 
 def is_number(text: str) -> bool:

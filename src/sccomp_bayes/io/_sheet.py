@@ -18,7 +18,7 @@ from .._labels import MISSING_WORDS, as_text, names_ids
 from .._limits import LIMITS, check_limit
 from .._messages import listing
 from ._files import damage_explained, too_large, unpack_text, worksheet
-from ._numbers import is_number, proven_marks
+from ._numbers import check_decimal, is_number, proven_marks
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 Holds: TypeAlias = Literal["counts", "expression", "covariates"]
@@ -42,8 +42,7 @@ def read_sheet(source: Any, encoding: str, decimal: str | None, holds: Holds, id
     """The table in a file. `ids` may be among its cells, and show which rows are data."""
     if not isinstance(source, str | PathLike):
         raise TypeError(f"A table must be a path or a DataFrame, not a {type(source).__name__}.")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"`decimal` must be '.' or ',', not {decimal!r}.")
+    check_decimal(decimal)
     codecs.lookup(encoding)
     path = Path(source).expanduser()
     with damage_explained(path):

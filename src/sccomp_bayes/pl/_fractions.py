@@ -12,7 +12,6 @@ from .. import get
 from .._docstrings import with_shared_parameters
 from ..get._annotations import bulk_annotation
 from ..get._fractions import has_unknown_share
-from ._association import association
 from ._choices import MOST_PANELS, Data, Names, as_groups, is_continuous, most_abundant
 from ._colors import Palette, checked_palette, type_colors
 from ._layout import Sheet, inches, title
@@ -87,6 +86,8 @@ def fractions(
     if against is None:
         by = None if groupby is None else bulk_annotation(data, groupby, mod=mod, key=key)[0]
         return stacked_bars(shares, by, cell_types, palette, meaning, ax, crossed.strip(), crossed=poor)
+
+    from ._association import association  # `scipy.stats` is slow to import
 
     names, colors = most_abundant(shares, cell_types, MOST_PANELS), type_colors(list(shares.columns), palette)
     phenotype, _ = bulk_annotation(data, against, mod=mod, key=key)

@@ -156,8 +156,11 @@ def _instead(
 
 
 def _of_variability(calls: Calls, table: pd.DataFrame) -> Calls:
-    """A covariate that only the formula for variability has keeps its name in the table."""
-    words = {name: calls.words.get(name, Wording(name)) for name in table["covariate"].unique()}
+    """An effect takes the words of the main formula's only if it is the same comparison, with the same baseline."""
+    main, own = (dict(zip(one["covariate"], one["unit"], strict=True)) for one in [calls.table, table])
+    words = {
+        name: calls.words[name] if main.get(name) == unit else Wording(f"{name}, {unit}") for name, unit in own.items()
+    }
     return replace(calls, table=table, words=words)
 
 

@@ -18,11 +18,11 @@ from .._deconvolution.results.fits import Evidence
 from .._deconvolution.results.notices import report_fit, report_references
 from .._deconvolution.robust.model import Robust
 from .._docstrings import with_shared_parameters
-from .._slots.container import Data, resolve
+from .._slots.container import Data, resolve, store
 from .._slots.read.bulk import match_bulk
 from .._slots.read.references import ReferenceInput, by_label, read_references
-from .._slots.store.abundance import check_markable, mark_blend
-from .._slots.store.deconvolution import KEY, check_blend_writable, write_blend
+from .._slots.store.abundance import blend_mark, check_markable
+from .._slots.store.deconvolution import KEY, check_blend_writable, seal_blend, seal_evidence
 
 
 @with_shared_parameters
@@ -157,9 +157,8 @@ def blend(
     markers, remains = fitter.survey.markers, outcome.remains.take(bulk.rows)
     means = markers.means.take(markers.genes, axis=1)
     evidence = Evidence(list(library.cell_types), means, markers.importance, sizes.values, remains)
-    changed = write_blend(data, mod, key_added, library, sizes, outcome.fits.take(bulk.rows), evidence, params, copy)
-    mark_blend(resolve(data if changed is None else changed, mod), key_added)
-    return changed
+    result = seal_blend(key_added, library, sizes, outcome.fits.take(bulk.rows), params)
+    return store(data, mod, [result, seal_evidence(key_added, evidence), blend_mark(target, key_added)], copy)
 
 
 def _check_options(model: str, method: str, priors: object, n_draws: int, n_warmup: int) -> None:

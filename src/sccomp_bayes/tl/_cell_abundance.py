@@ -7,14 +7,12 @@ import pandas as pd
 
 from .._arguments import check_count
 from .._docstrings import with_shared_parameters
-from .._labels import MISSING_WORDS
+from .._labels import refuse_two_spellings, warn_of_missing_as_text
 from .._messages import listing, warn
 from .._slots.container import Data, check_writable, holder_of, resolve
 from .._slots.read.metadata import merge_covariates
 from .._slots.read.obs import obs_column, obs_columns
 from .._slots.store.abundance import MADE_BY, Counting, write_cell_counts
-
-_MISSING_AS_TEXT = MISSING_WORDS | {"None"}  # what `astype(str)` makes of None
 
 
 @with_shared_parameters
@@ -92,6 +90,7 @@ def cell_abundance(
         raise ValueError(f"No sample has {counting.min_cells:,} or more cells with labels in {keys}.")
     if len(counted.counts) > 1 and counted.counts.sum(axis=1).max() == 1:
         raise ValueError(f"Every sample has a single cell. Does {listing(sample_keys)} name samples, and not cells?")
+    refuse_two_spellings(cell_type_key, list(counted.counts.columns))
     table = counting.metadata(cells, metadata if isinstance(metadata, pd.DataFrame) else None)
     if table is None and metadata_key is not None:
         raise ValueError("`metadata_key` is given, but there is no table to join. Pass it as `metadata=`.")
@@ -103,8 +102,7 @@ def cell_abundance(
     n_unlabelled, small_samples = counted.left_out()
     if n_unlabelled:
         warn(f"{n_unlabelled:,} of {cells.n_obs:,} cells lack a label in {keys}, and are not counted.")
-    if doubtful := [name for name in [*counted.counts.index, *counted.counts.columns] if name in _MISSING_AS_TEXT]:
-        warn(f"{listing(doubtful)} is counted as a label. If those cells have none, set it to a missing value.")
+    warn_of_missing_as_text([*counted.counts.index, *counted.counts.columns])
     if len(small_samples):
         warn(f"Samples with fewer than {min_cells:,} cells are left out: {listing(small_samples, 50)}.")
     return write_cell_counts(data, mod, key_added, counting, counted, table, copy)

@@ -70,10 +70,10 @@ def cell_type_tree(
     """
     target = resolve(data, mod)
     check_writable(data, mod, key_added, MADE_BY, copy)
-    abundance = read_abundance(target, abundance_key)
+    abundance = read_abundance(target, abundance_key, needed=())
     if (n_types := with_cells(abundance.counts).shape[1]) < 2:
         raise ValueError(f"A tree needs two cell types with cells, not {n_types}.")
-    kind, (leaves, clades) = _read(source, holder_of(target, abundance_key), abundance)
+    kind, (leaves, clades) = _read(source, data, holder_of(target, abundance_key), abundance)
     return write_tree(data, mod, key_added, tree_over(abundance.counts, leaves, clades), kind, copy)
 
 
@@ -84,7 +84,7 @@ def _by_cell_type(table: pd.DataFrame, cell_types: list[str]) -> pd.DataFrame:
     return table.set_index(table.columns[best - 1]) if best else table
 
 
-def _read(source: Any, holder: Data, abundance: Abundance) -> tuple[str, tree_sources.Outline]:
+def _read(source: Any, whole: Data, holder: Data, abundance: Abundance) -> tuple[str, tree_sources.Outline]:
     cell_types = list(abundance.counts.columns)
     if isinstance(source, str):
         if source == "expression":
@@ -98,7 +98,7 @@ def _read(source: Any, holder: Data, abundance: Abundance) -> tuple[str, tree_so
     elif np.ndim(source) == 2:
         return "linkage", tree_sources.from_linkage(source, cell_types)
     elif np.ndim(source) == 1 and all(isinstance(column, str) for column in source):
-        return "levels", tree_sources.from_levels(annotation_levels(holder, abundance, list(source)))
+        return "levels", tree_sources.from_levels(annotation_levels(whole, holder, abundance, list(source)))
     raise ValueError(
         "`source` must be 'expression', 'abundance', a list of columns, a table of levels, a linkage, or Newick text "
         f"(not the name of its file), and is {source!r:.80}."

@@ -21,6 +21,12 @@ def guarded(study: Study, abundance: Abundance) -> Study:
     """
     if abundance.source != "blend":
         return study
+    if study.variability is not None:
+        # The guard below widens the errors of means. Nothing in the residuals bounds the error of an SD.
+        raise ValueError(
+            "`variability=` needs counted cells. The errors of deconvolved fractions change with expression and with "
+            "a type's abundance, and would be called as changes of variability. Leave it out."
+        )
     evidence, cell_types, problem = abundance.evidence(), study.counts.columns, study.problem
     if evidence is None or not cell_types.isin(evidence.cell_types).all():
         warn(

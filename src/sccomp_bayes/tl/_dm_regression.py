@@ -13,7 +13,7 @@ from .._regression.design.formula import parse_formula
 from .._regression.design.study import prepare_study
 from .._regression.fit import analyse
 from .._regression.models.priors import resolve_priors
-from .._slots.container import Data, check_writable, resolve
+from .._slots.container import Data, check_writable, holder_of, resolve
 from .._slots.read.hierarchy import annotation_levels
 from .._slots.store.abundance import Abundance, read_abundance
 from .._slots.store.regression import MADE_BY, write_fit
@@ -73,7 +73,8 @@ def dm_regression(
         no cells in a tested group, is left out. To test the shares of the lineages themselves, use `tree=True`.
     variability
         A second formula, such as `"~ disease"`: also test whether each cell type varies more between the samples of
-        one group. Read it with :func:`~sccomp_bayes.get.variability`.
+        one group. Read it with :func:`~sccomp_bayes.get.variability`. It needs counted cells, and is refused for
+        deconvolved fractions.
     tree
         Also fit every layer of the tree that :func:`~sccomp_bayes.tl.cell_type_tree` stored.
     n_chains
@@ -142,7 +143,7 @@ def dm_regression(
         add_random=add_random,
     )
     fitted_tree = _tree_to_fit(stored_tree, study.counts, abundance.counts.columns) if stored_tree else None
-    lineages = None if within is None else _lineages(target, abundance, within)
+    lineages = None if within is None else _lineages(data, holder_of(target, abundance_key), abundance, within)
     params = {
         "formula": formula,
         "variability": variability,
@@ -176,9 +177,9 @@ def _refuse_combinations(model: str, tree: bool, within: Any, variability: Any) 
         )
 
 
-def _lineages(target: Data, abundance: Abundance, within: Any) -> pd.Series:
+def _lineages(whole: Data, holder: Data, abundance: Abundance, within: Any) -> pd.Series:
     if isinstance(within, str):
-        return annotation_levels(target, abundance, [within])[within].set_axis(abundance.counts.columns)
+        return annotation_levels(whole, holder, abundance, [within])[within].set_axis(abundance.counts.columns)
     if not isinstance(within, Mapping | pd.Series):
         raise TypeError(
             f"`within` must be a column's name or a mapping from cell types, not a {type(within).__name__}."

@@ -6,7 +6,7 @@ from anndata import AnnData
 
 from .._arguments import check_count
 from .._deconvolution.inputs.pooling import pool_cells
-from .._labels import encode, text_index
+from .._labels import encode, text_index, warn_of_missing_as_text
 from .._limits import check_limit
 from .._messages import listing, warn
 from .._slots.container import Data, resolve
@@ -84,6 +84,7 @@ def reference_profiles(
     if not labelled.all():
         warn(f"{(~labelled).sum():,} cells lack a cell type or a reference, and are left out.")
     types, references = np.divmod(kept, len(reference_labels))
+    warn_of_missing_as_text(type_labels[np.unique(types)])
     if len(lost := np.setdiff1d(found // len(reference_labels), types)):
         warn(
             f"No reference has {min_cells} cells of {listing(type_labels[lost])}, so these types have no profile and "

@@ -163,3 +163,24 @@ def test_reference_accuracy_names_the_types_to_merge(tissue):
     assert scb.get.reference_accuracy(references, rename={"B": "A"}).attrs["misassigned"] < 0.03
     with pytest.raises(ValueError, match="No reference can be left out"):
         scb.get.reference_accuracy(references[:5])
+
+
+def test_the_variability_of_fractions_is_refused(tissue):
+    bulk = study(tissue)
+    for data in [bulk, scb.get.abundance(bulk)]:
+        with pytest.raises(ValueError, match="`variability=` needs counted cells"):
+            calls(data, variability="~ group")
+        assert "dm_regression" not in data.uns
+
+
+def test_a_test_of_expression_checks_its_design_as_a_regression_does(tissue):
+    bulk, references = study(tissue, fold=6, spread=0.4), tissue.references()
+    bulk.obs["lab"] = np.where(np.arange(40) % 10 == 0, 1 - GROUP, GROUP)
+    with pytest.warns(scb.DataWarning, match="'group' is not in the formula.*pass `adjust="):
+        scb.get.differential_expression(bulk, references, "lab")
+    bulk.obs = bulk.obs[[]].assign(age=np.r_[999, tissue.rng.uniform(20, 80, 39)])
+    with pytest.warns(scb.DataWarning, match="decided by 's0' alone"):
+        scb.get.differential_expression(bulk, references, "age")
+    bulk.obs.loc["s0", "age"] = np.nan
+    with pytest.raises(ValueError, match=r"missing value for 's0'\. Fill it in, or slice"):
+        scb.get.differential_expression(bulk, references, "age")

@@ -171,6 +171,12 @@ def test_a_lineage_that_a_group_lacks_is_left_out():
         fitted(table, within=lineages)
 
 
+def test_few_types_are_counted_after_lone_ones_are_left_out():
+    with pytest.warns(scb.DataWarning) as caught:
+        fitted(simulated(0), within=dict(zip(TYPES, ["trio"] * 3 + list("abcdefg"), strict=True)))
+    assert any("With three cell types" in str(warning.message) for warning in caught)
+
+
 def test_a_lineage_of_two_types_is_named(caplog):
     fitted(simulated(0), within=dict(zip(TYPES, ["pair"] * 2 + ["rest"] * 8, strict=True)))
     assert "In a lineage of two types ('pair')" in caplog.text

@@ -66,6 +66,7 @@ def _far_out(values: np.ndarray) -> np.ndarray:
 
 
 def warn_of_few_types(n_types: int) -> None:
+    """Say what shares cannot show when a fit has only `n_types`."""
     if n_types == 2:
         warn(
             "With two cell types only their ratio can be identified: a rise in one is a fall in the other, and the "

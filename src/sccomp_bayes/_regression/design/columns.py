@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..._labels import encode, header_words, names_ids, names_measurement
+from ..._labels import encode, header_words, is_missing, names_ids, names_measurement
 from .coding import Design
 from .likeness import remainder, span, unit_columns
-from .variables import is_missing
 
 # Kinds of sample, which are chosen and not drawn. In the counts they look just like donors.
 _TRAIT = re.compile(r"\b(genotype|diagnosis|subtype|disease|condition|treatment|tissue)$")

@@ -134,7 +134,7 @@ class _View:
     def warn(self, has_random_terms: bool) -> None:
         """Name a column that is no unit, if it can pass for an effect or hide one."""
         name = self.column.name
-        random = f"add (1|{quoted(name)}) to the formula" + ", under the default model" * (not has_random_terms)
+        random = f"add (1|{quoted(name)}) to the formula"
         for variable in self.tested:
             if self.has_groups and self.column.is_id and self._is_aliased(variable):
                 return warn(
@@ -146,12 +146,14 @@ class _View:
                 return warn(
                     f"{name!r} is not in the formula, but it shifts the counts and goes with {variable.name!r}, so its "
                     f"effects can pass for those of {variable.name!r}. Unless it is a result of {variable.name!r}, "
-                    f"pass `adjust={term!r}`" + (f" or {random}." if how == "groups" else ".")
+                    f"pass `adjust={term!r}`" + (f" or {random}." if how == "groups" and has_random_terms else ".")
                 )
         if self._pairs_samples():
+            fixed = f"C({quoted(name)})"
+            fix = random if has_random_terms else f"pass `adjust={fixed!r}`"
             warn(
                 f"The {len(self.row):,} samples have only {self.n_groups:,} values of {name!r}, but count as "
-                f"independent. Differences between those values can hide effects: {random}."
+                f"independent. Differences between those values can hide effects: {fix}."
             )
 
     @cached_property

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import i0e
 
-from ..._labels import labels
+from ..._labels import is_missing, labels
 from ..._messages import listing, warn
-from .variables import is_missing, refuse_missing
+from .variables import refuse_missing
 
 _BY_CHANCE = 1e-3  # that any two samples of a study have the same counts
 

@@ -8,18 +8,18 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..._labels import labels, text_index, with_cells
+from ..._labels import is_missing, labels, text_index, with_cells
 from ..._limits import check_limit
 from ..._messages import listing, warn
 from ..problem import Model, Problem, Spread
-from .checks import warn_of_deciding_samples, warn_of_few_types, warn_of_no_replicates, warn_of_odd_baselines
+from .checks import warn_of_deciding_samples, warn_of_no_replicates, warn_of_odd_baselines
 from .coding import Design
 from .formula import Formula
 from .grammar import quoted
 from .omitted import units_to_add
 from .random import group_codes, intercept, random_columns
 from .samples import copied_samples, incomplete_samples
-from .variables import is_missing, learn_factor
+from .variables import learn_factor
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,6 @@ def prepare_study(
 
     if len(empty := counts.columns.difference(used.columns, sort=False)):
         warn(f"Cell types without any cells are left out: {listing(empty)}.")
-    warn_of_few_types(used.shape[1])
     warn_of_deciding_samples(design, bases, covariates)
     warn_of_odd_baselines(design, covariates)
     units = units_to_add(used, covariates, design, bases, groups, add_random)
@@ -109,7 +108,7 @@ def within_lineages(study: Study, lineages: pd.Series) -> Study:
     if not named.index.is_unique:
         raise ValueError(f"`within` names {listing(named.index[named.index.duplicated()])} more than once.")
     named = named.reindex(cell_types)
-    if (unnamed := np.asarray(is_missing(named))).any():
+    if (unnamed := is_missing(named)).any():
         raise ValueError(f"`within` gives no lineage for the cell types {listing(cell_types[unnamed])}. Give each one.")
     names = labels(named)
     shared = names.duplicated(keep=False).to_numpy()

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from ..._labels import MISSING_WORDS, labels, levels_in_order, names_ids, refuse_two_spellings, surely_names_ids
+from ..._labels import is_missing, labels, levels_in_order, names_ids, refuse_two_spellings, surely_names_ids
 from ..._limits import check_limit
 from ..._messages import listing, warn
 from .grammar import TRANSFORMS, Variable, quoted
@@ -53,7 +53,7 @@ class Factor:
 
     def basis(self, values: pd.Series) -> np.ndarray:
         """A row for each of `values`."""
-        refuse_missing(values[~values.isin(self.levels)])
+        refuse_missing(values[~values.astype(object).isin(self.levels)])
         if self.kind == "levels":
             levels = pd.Index([level.removesuffix(_MIDNIGHT) for level in self.levels])
             codes = levels.get_indexer(labels(values).str.removesuffix(_MIDNIGHT))
@@ -80,7 +80,7 @@ def learn_factor(variable: Variable, values: pd.Series) -> Factor:
         raise ValueError(f"{column!r} is {str(values.iloc[0])!r} in every sample, so it has no effect to estimate.")
     is_plain = not (variable.basis or variable.transform)
     if variable.basis == "C" or (
-        is_plain and (not numeric or _are_numbered_groups(column, np.unique(values), len(values)))
+        is_plain and (not numeric or _are_numbered_groups(column, np.unique(values.to_numpy(float)), len(values)))
     ):
         return Factor(variable, "levels", _levels(variable, values))
 
@@ -104,14 +104,6 @@ def learn_factor(variable: Variable, values: pd.Series) -> Factor:
     return Factor(variable, "numeric", [], float(x.mean()), spread, unit, knots, whitening.tolist())
 
 
-def is_missing(values: pd.Series) -> np.ndarray:
-    """Which values are missing, or are text that says so."""
-    missing = values.isna()
-    if not pd.api.types.is_numeric_dtype(values):
-        missing |= labels(values).str.strip().isin(MISSING_WORDS)
-    return missing.to_numpy()
-
-
 def refuse_missing(values: pd.Series, fix: str = "Fill it in.") -> None:
     """Samples are never dropped behind the user's back."""
     if (missing := is_missing(values)).any():
@@ -122,7 +114,7 @@ def refuse_missing(values: pd.Series, fix: str = "Fill it in.") -> None:
 
 def _are_numbered_groups(column: str, distinct: np.ndarray, n_samples: int) -> bool:
     """Batches 1, 2 and 3 lie on no line. Under `hb_donor`, only numbers that count from the start are donors."""
-    if not 2 < len(distinct) < n_samples or (distinct % 1).any():
+    if not 2 < len(distinct) < n_samples or (distinct != np.floor(distinct)).any():
         return False
     counts_up = distinct.min() <= 1 and distinct.max() <= len(distinct)
     return surely_names_ids(column) or (names_ids(column, "donor", "sample") and counts_up)

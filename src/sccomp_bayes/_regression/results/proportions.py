@@ -9,16 +9,16 @@ from ..._compute.tasks import single_threaded_blas
 from ..design.coding import Comparison
 from ..lineages import softmax_by_lineage
 from ..mcmc.runner import evenly
+from ..problem import FORECAST_DRAWS
 from .draws import SparseDraws
 from .summary import mean_and_interval
 
-DRAWS = 400
 _BATCH = 16
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """Coefficients of the mean proportions. All forecasts have as many draws, so that layers mix with equal weight."""
+    """Coefficients of the mean proportions."""
 
     intercept: np.ndarray
     """Draws × P."""
@@ -31,7 +31,7 @@ class Forecast:
     @classmethod
     def of(cls, intercept: np.ndarray, coef: np.ndarray, lineages: np.ndarray) -> Self:
         """Thin draws evenly."""
-        kept = evenly(len(intercept), DRAWS)
+        kept = evenly(len(intercept), FORECAST_DRAWS)
         return cls(intercept[kept], SparseDraws.of(coef[kept]), lineages)
 
     def proportions(self, rows: np.ndarray) -> np.ndarray:

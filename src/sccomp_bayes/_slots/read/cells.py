@@ -95,6 +95,7 @@ def tally(
     """
     sample_codes, samples = combine([obs_column(data, name) for name in sample_key])
     type_codes, types = encode(obs_column(data, cell_type_key))
+    sample_codes, type_codes = _narrow(sample_codes, samples), _narrow(type_codes, types)
     fingerprint = checksum({"codes": {"s": sample_codes, "t": type_codes}, "labels": json.dumps([*samples, *types])})
     if fingerprint in known:
         return Tally(known[fingerprint], fingerprint, sample_codes, samples, type_codes)
@@ -138,6 +139,11 @@ def combine(columns: Sequence[pd.Series]) -> tuple[np.ndarray, pd.Index]:
                 f"{listing(labels[labels.duplicated()])}. Make one column that names the samples."
             )
     return codes, labels
+
+
+def _narrow(codes: np.ndarray, labels: pd.Index) -> np.ndarray:
+    """Codes as narrow as a categorical's, so that text keeps its fingerprint when saving turns it into one."""
+    return codes.astype(np.min_scalar_type(-len(labels) - 2), copy=False)
 
 
 def _used(codes: np.ndarray, labels: pd.Index) -> tuple[np.ndarray, pd.Index]:

@@ -14,13 +14,16 @@ from ..._labels import encode, text_index
 from ..._messages import listing
 from ..container import Data, modalities
 from ..store.abundance import Abundance
-from .obs import in_memory, obs_column
+from .obs import column_for, in_memory, obs_column
 
 _CELLS_PER_TYPE = 500
 
 
-def annotation_levels(data: Data, abundance: Abundance, columns: Sequence[str]) -> pd.DataFrame:
-    """Each cell type's label in `columns`, which are of `obs` for cells and of `var` for a count table."""
+def annotation_levels(whole: Data, data: Data, abundance: Abundance, columns: Sequence[str]) -> pd.DataFrame:
+    """Each cell type's label in `columns`, which are of `obs` for cells and of `var` for a count table.
+
+    `data` holds the counts. It is `whole`, or a modality of it.
+    """
     if abundance.cell_type_key is None:
         var = in_memory(data.var)
         if missing := [column for column in columns if column not in var or abundance.source == "blend"]:
@@ -32,7 +35,7 @@ def annotation_levels(data: Data, abundance: Abundance, columns: Sequence[str]) 
     type_codes, types = encode(obs_column(data, abundance.cell_type_key))
     levels = {}
     for column in columns:
-        codes, names = encode(obs_column(data, column))
+        codes, names = encode(column_for(whole, data, column))
         known = (type_codes >= 0) & (codes >= 0)
         of_type, label = np.divmod(
             pd.unique(type_codes[known].astype(np.int64) * len(names) + codes[known]), len(names)

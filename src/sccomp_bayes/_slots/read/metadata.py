@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..._labels import as_text, text_index
+from ..._labels import as_text, names_ids, text_index
 from ..._messages import listing
 
 
@@ -24,12 +24,21 @@ def indexed_by(table: pd.DataFrame, key: Sequence[str], name: str) -> pd.DataFra
     levels = table.index.to_frame(index=False)
     if all(column in table.columns for column in key):
         return table.drop(columns=list(key)).set_axis(joined_ids(table[list(key)]))
-    if has_row_numbers(table):
+    if has_row_numbers(table) or _has_rival_ids(table):
         raise ValueError(
-            f"{name} has no column {listing(key)}, and its index only numbers its rows. Rows are matched by id, so "
-            "give that name to its column or index of ids, or choose another `obs` column with `metadata_key=`."
+            f"{name} has no column {listing(key)}, and its index seems only to number its rows. Rows are matched by "
+            "id, so give that name to its column or index of ids, or choose another `obs` column with `metadata_key=`."
         )
     return table.set_axis(joined_ids(levels[list(key)] if set(key) <= set(levels.columns) else levels))
+
+
+def _has_rival_ids(table: pd.DataFrame) -> bool:
+    """Whether ids could match both an unnamed index of numbers, as filtering leaves one, and a column of ids."""
+    if table.index.name is not None or table.index.dtype.kind != "i":
+        return False
+    own = text_index(table.index)
+    rivals = (text_index(ids) for name, ids in table.items() if names_ids(name, "any", "donor", "sample"))
+    return any(ids.is_unique and ids.isin(own).sum() > 1 and not ids.equals(own) for ids in rivals)
 
 
 def rows_for(ids: pd.Index, table: pd.DataFrame, name: str, fix: str = "") -> pd.DataFrame:

@@ -15,6 +15,7 @@ from ..._deconvolution.inputs.library import Study
 from ..._labels import as_text, encode, text_index
 from ..._limits import check_limit
 from ..._messages import listing
+from .counts import check_unique
 from .expression import gene_names, read_expression
 from .obs import in_memory
 
@@ -78,6 +79,7 @@ def by_label(mapping: Any, name: str) -> dict[str, Any] | None:
         return None
     if not isinstance(mapping, Mapping | pd.Series):
         raise TypeError(f"`{name}` must be a mapping or a Series, not a {type(mapping).__name__}.")
+    check_unique(text_index(mapping.keys()), f"entry of `{name}`", "Keep one of each.")
     return {
         as_text(key): by_label(value, name) if isinstance(value, Mapping | pd.Series) else value
         for key, value in mapping.items()

@@ -17,7 +17,7 @@ from scipy import sparse
 from ..._deconvolution.results.fits import Evidence
 from ..._labels import text_index
 from ..._messages import listing, warn
-from ..container import Data, check_writable, holder_of, is_result, read_slot, resolve, write_slot
+from ..container import Data, Sealed, check_writable, holder_of, is_result, read_slot, resolve, seal, store, write_slot
 from ..read.cells import Tally, tally
 from ..read.counts import check_size, check_unique, checked_counts
 from ..read.metadata import indexed_by, joined_ids, merge_covariates, rows_for
@@ -32,7 +32,7 @@ from ..read.obs import (
 )
 from .deconvolution import KEY as BLEND_KEY
 from .deconvolution import MADE_BY as BLEND_MADE_BY
-from .deconvolution import effective_counts, read_evidence, write_evidence
+from .deconvolution import effective_counts, read_evidence, seal_evidence
 from .tables import annotation_table, pack_counts, pack_table, unpack_counts, unpack_table
 
 KEY = "abundance"
@@ -174,10 +174,10 @@ def check_markable(data: Data, mod: str | None, blend_key: str, copy: bool) -> N
         )
 
 
-def mark_blend(target: Data, blend_key: str) -> None:
-    """Make a deconvolution this object's table: that which `get.fractions` gives by default, or else `blend_key`."""
+def blend_mark(target: Data, blend_key: str) -> Sealed:
+    """Makes a deconvolution this object's table: that which `get.fractions` gives by default, or else `blend_key`."""
     blend_key = BLEND_KEY if is_result(target.uns.get(BLEND_KEY), BLEND_MADE_BY) else blend_key
-    write_slot(target, None, KEY, {"source": "blend", "blend_key": blend_key}, made_by=MADE_BY)
+    return seal(KEY, {"source": "blend", "blend_key": blend_key}, made_by=MADE_BY)
 
 
 def as_table(abundance: Abundance) -> AnnData:
@@ -192,7 +192,7 @@ def as_table(abundance: Abundance) -> AnnData:
         # Whole numbers show that counts were left alone; effective counts need a copy to show it.
         table.layers[EFFECTIVE_LAYER] = values.copy()
     if (evidence := abundance.evidence()) is not None:
-        write_evidence(table, BLEND_KEY, evidence)
+        store(table, None, [seal_evidence(BLEND_KEY, evidence)])
     write_slot(table, None, KEY, {"source": "table", "cell_types": json.dumps(list(counts.columns))}, made_by=MADE_BY)
     return table
 

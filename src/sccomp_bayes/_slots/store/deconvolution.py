@@ -14,7 +14,7 @@ from ..._arguments import check_option
 from ..._deconvolution.results.fits import Evidence, Fits, Remains
 from ..._labels import text_index
 from ..._messages import listing
-from ..container import Data, check_writable, holder_of, modalities, read_slot, resolve, write_slot
+from ..container import Data, Sealed, check_writable, holder_of, modalities, read_slot, resolve, seal
 from ..read.references import ReferenceInput, References, read_references
 
 if TYPE_CHECKING:
@@ -70,20 +70,16 @@ def check_blend_writable(data: Data, mod: str | None, key: str, copy: bool) -> N
     """Refuse a result that could not be stored, or that would replace something of another kind."""
     check_writable(data, mod, key, MADE_BY, copy)
     check_writable(data, mod, _evidence_key(key), _EVIDENCE_MADE_BY, copy)
+    target = resolve(data, mod)
+    if f"X_{key}" in target.obsm and key not in target.uns and f"{key}_weights" not in target.obsm:
+        raise ValueError(
+            f"`obsm['X_{key}']` holds something that `{MADE_BY}` did not write, and that would be lost. Choose another "
+            "`key_added`, or delete it."
+        )
 
 
-def write_blend(
-    data: Data,
-    mod: str | None,
-    key: str,
-    library: Library,
-    sizes: CellSizes,
-    fits: Fits,
-    evidence: Evidence,
-    params: dict[str, Any],
-    copy: bool,
-) -> Data | None:
-    """Store a finished deconvolution."""
+def seal_blend(key: str, library: Library, sizes: CellSizes, fits: Fits, params: dict[str, Any]) -> Sealed:
+    """A finished deconvolution, ready to be stored."""
     measures = [np.reshape(getattr(fits, name), (len(fits.weights), -1)) for name in _MEASURES]
     labels = {
         "cell_types": list(library.cell_types),
@@ -104,19 +100,17 @@ def write_blend(
         f"{key}_weights": fits.weights,
         f"{key}_fit": np.column_stack(measures).astype(np.float64),
     }
-    changed = write_slot(data, mod, key, slot, made_by=MADE_BY, obsm=obsm, copy=copy)
-    write_evidence(resolve(data if changed is None else changed, mod), key, evidence)
-    return changed
+    return seal(key, slot, made_by=MADE_BY, obsm=obsm)
 
 
-def write_evidence(target: Data, key: str, evidence: Evidence) -> None:
-    """Store what a regression on the deconvolution `key` needs. It stands alone, so that a table can carry it too."""
+def seal_evidence(key: str, evidence: Evidence) -> Sealed:
+    """What a regression on the deconvolution `key` needs. It stands alone, so that a table can carry it too."""
     key, remains = _evidence_key(key), evidence.remains
     slot = {name: getattr(evidence, name) for name in ["means", "importance", "sizes"]}
     slot["cell_types"] = json.dumps(evidence.cell_types)
     flags = np.column_stack([remains.guard, remains.poor])
     obsm = {key: remains.residuals, f"{key}_amounts": remains.amounts, f"{key}_flags": flags}
-    write_slot(target, None, key, slot, made_by=_EVIDENCE_MADE_BY, obsm=obsm)
+    return seal(key, slot, made_by=_EVIDENCE_MADE_BY, obsm=obsm)
 
 
 def read_evidence(holder: Data, key: str) -> Evidence | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...mcmc.predictive import predictive_checks
 from ...mcmc.runner import Effort, evenly
-from ...problem import Checks, Effect, Problem
+from ...problem import FORECAST_DRAWS, Checks, Effect, Problem
 from ..priors import RobustPriors
 from .borrowing import describe_columns
 from .estimates import Scatter
@@ -18,7 +18,6 @@ from .selection.priors import SelectionPriors
 from .stages import TwoStages
 from .variability import estimate_variability
 
-_MEAN_SHARE_DRAWS = 400
 _NOISE_DRAWS = 250
 _WITHIN_LINEAGES = 0.6
 """The share of changing types is this much of the usual: a lineage has few types to hold its reference in place."""
@@ -87,7 +86,7 @@ def sample_posterior(
     posterior = TwoStagePosterior(
         stages,
         effects[: len(problem.report)],
-        mean_share_draws(problem, first.estimates, _MEAN_SHARE_DRAWS, rng),
+        mean_share_draws(problem, first.estimates, FORECAST_DRAWS, rng),
         {"noise_scale": first.noise_scale[:, evenly(n_kept, min(n_kept, _NOISE_DRAWS))]},
         first.convergence.reached and all(effect.reached for effect in effects),
         variability=effects[len(problem.report) :] or None,
