@@ -213,8 +213,7 @@ def speed(cases: dict[str, Case]) -> None:
 
 def main() -> None:
     parts = {part.__name__: part for part in [real, made, immune, left_out, intervals, matched, variants, speed]}
-    parser = options(__doc__, data="optional")
-    parser.add_argument("parts", nargs="*", default=["simulation", *parts])
+    parser = options(__doc__, data="optional", parts=["simulation", *parts])
     args = parser.parse_args()
     if args.data is None and args.parts != ["simulation"]:
         parser.error("all parts but the simulation need --data or SCCOMP_BAYES_DATA")

@@ -101,22 +101,21 @@ def report(title: str, n_units: int, job: Callable[..., Measures], *arguments: o
 
 
 def main() -> None:
-    parser = options(__doc__)
-    parser.add_argument("jobs", nargs="*", default=["samples", "references", "cells"])
+    parser = options(__doc__, parts=["samples", "references", "cells"])
     parser.add_argument("--models", nargs="+", default=["robust", "published"])
     parser.add_argument("--share", type=float, default=1, help="run on this share of the samples and cells")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "data.h5ad"
-        if "samples" in args.jobs:
+        if "samples" in args.parts:
             apart(write_bulk, path, n := round(20_000 * args.share))
             for model in args.models:
                 report(f"{n:,} backed samples, 8 types × 4 references, {model}", n, many_samples, path, model)
-        if "references" in args.jobs:
+        if "references" in args.parts:
             n = round(418 * args.share)
             for model in args.models:
                 report(f"{n:,} samples, 6 types × 230 references, {model}", n, many_references, n, model)
-        if "cells" in args.jobs:
+        if "cells" in args.parts:
             apart(write_cells, path, n := 10_000 * max(round(50 * args.share), 1))
             report(f"References from {n:,} backed cells", n, many_cells, path)
 

@@ -99,9 +99,7 @@ def genes(source: Interferon, n_studies: int) -> None:
 
 if __name__ == "__main__":
     parts = {"abundance": abundance, "genes": genes}
-    parser = options(__doc__, data="required", studies=20)
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    args = parser.parse_args()
+    args = options(__doc__, data="required", parts=parts, studies=20).parse_args()
     quiet()
     for part in args.parts:
         parts[part](Interferon(args.data), args.studies)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import options, quiet
+from harness import options, quiet, read_cohort
 from scipy import stats
 
 import sccomp_bayes as scb
@@ -62,7 +62,7 @@ def thin(
 
 
 def draw_study(folder: Path, size: int, scenario: str, planted: bool, rng: np.random.Generator) -> Study:
-    counts, samples = (pd.read_csv(folder / f"{name}.csv", index_col=0) for name in ["counts", "samples"])
+    counts, samples = read_cohort(folder)
     donors = samples["donor"] if "donor" in samples else samples.index.to_series()
     chosen = donors.sample(frac=1, random_state=rng).drop_duplicates()[: 6 if scenario == "tiny" else size]
     x = np.arange(len(chosen)) % 2.0
@@ -149,11 +149,9 @@ def scores(calls: set[str], changed: set[str]) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    parser = options(__doc__, data="required", model="robust", runs=20, seed=0)
-    parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS), help=str(SCENARIOS))
-    args = parser.parse_args()
+    args = options(__doc__, data="required", parts=SCENARIOS, model="robust", runs=20, seed=0).parse_args()
     quiet()
-    for scenario in args.scenarios:
+    for scenario in args.parts:
         rows = []
         for number, (cohort, size) in enumerate(COHORTS.items()):
             for run, planted in enumerate([True] * args.runs + [False] * (args.runs // 2)):

@@ -9,7 +9,7 @@ import sys
 import time
 import tracemalloc
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -20,10 +20,16 @@ import sccomp_bayes as scb
 
 
 def options(
-    description: str | None, *, data: Literal["required", "optional"] | None = None, **defaults: object
+    description: str | None,
+    *,
+    data: Literal["required", "optional"] | None = None,
+    parts: Collection[str] = (),
+    **defaults: object,
 ) -> argparse.ArgumentParser:
-    """A parser with `--data`, and an option for each of `defaults`, such as `runs=20` or `model="robust"`."""
+    """A parser with `--data`, the `parts` to run, and an option for each of `defaults`, such as `runs=20`."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    if parts:
+        parser.add_argument("parts", nargs="*", default=list(parts), help=f"by default all: {', '.join(parts)}")
     if data:
         folder = os.environ.get("SCCOMP_BAYES_DATA")
         required = data == "required" and folder is None

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from false_discoveries import log_ratios
 from harness import options, read_cohort, timed
 
 from sccomp_bayes._regression.design.formula import parse_formula
@@ -27,8 +28,7 @@ def one_a_donor(samples: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame
 
 def shifted(counts: pd.DataFrame, codes: np.ndarray, correlation: float, rng: np.random.Generator) -> pd.DataFrame:
     """The first samples of `counts`, with a shift for each of `codes` that is made from the last ones."""
-    logs = np.log(counts.to_numpy() + 0.5)
-    logs -= logs.mean(axis=1, keepdims=True)
+    logs = log_ratios(counts).to_numpy()
     shifts = (logs - logs.mean(axis=0))[::-1][codes] * np.sqrt(correlation / (1 - correlation))
     own = counts.iloc[: len(codes)]
     if not correlation:

@@ -104,10 +104,8 @@ def jobs(n_draws: int) -> dict[str, tuple[Callable[..., object], ...]]:
 
 
 if __name__ == "__main__":
-    parser = options(__doc__, draws=20)
-    parser.add_argument("jobs", nargs="*", help=f"by default all: {', '.join(jobs(0))}")
-    args = parser.parse_args()
-    for name in args.jobs or jobs(0):
+    args = options(__doc__, parts=jobs(0), draws=20).parse_args()
+    for name in args.parts:
         job, *sizes = jobs(args.draws)[name]
         with tempfile.TemporaryDirectory() as folder:
             if job in (write_text, write_workbook):

@@ -158,11 +158,9 @@ def power(cohorts: Path, runs: int, rng: np.random.Generator) -> None:
 QUESTIONS = {question.__name__: question for question in [overall, lineages, variability, slopes, ratios]}
 
 if __name__ == "__main__":
-    parser = options(__doc__, data="required", runs=16, seed=0)
-    parser.add_argument("questions", nargs="*", default=[*QUESTIONS, "power"])
-    args = parser.parse_args()
+    args = options(__doc__, data="required", parts=[*QUESTIONS, "power"], runs=16, seed=0).parse_args()
     quiet()
-    for name in args.questions:
+    for name in args.parts:
         rng = np.random.default_rng([args.seed, *name.encode()])
         if name == "power":
             power(args.data / "composition", 2 * args.runs, rng)

@@ -92,11 +92,9 @@ def studies(folder: Path, contrast: Contrast, runs: int, rng: np.random.Generato
 
 
 if __name__ == "__main__":
-    parser = options(__doc__, data="required", runs=8, seed=0)
-    parser.add_argument("sets", nargs="*", default=list(CONTRASTS))
-    args = parser.parse_args()
+    args = options(__doc__, data="required", parts=CONTRASTS, runs=8, seed=0).parse_args()
     quiet()
-    for name in args.sets:
+    for name in args.parts:
         rng = np.random.default_rng([args.seed, *name.encode()])
         rows = [
             {"contrast": f"{contrast.cohort}: {contrast.level} against {contrast.baseline}", **row}

@@ -29,6 +29,9 @@ SIZES = {  # samples, cell types, cells a sample, genes
     "small": (20, 10, 1000, 2000),
     "large": (200, 40, 5000, 15_000),
 }
+OF_A_FIT = ["abundance", "cell_type_tree", "effects", "node_effects", "summary", "terms", "predict", "posterior"]
+OF_A_FIT += ["predictive_check", "outliers"]
+OF_BULK = ["fractions", "reference_weights", "blend_fit"]  # both a table and a figure
 Call = tuple[str, Callable[[], object]]
 
 
@@ -57,11 +60,13 @@ def calls_on(size: str, wrap: Callable[[ad.AnnData], object], folder: Path) -> I
     yield "tl.dm_regression, published", partial(fit, model="published")
     yield "tl.dm_regression", fit
     yield "tl.dm_regression, tree", partial(fit, tree=True)
-    for name in ["abundance", "effects", "node_effects", "predict", "posterior", "predictive_check", "outliers"]:
+    yield "tl.dm_regression, variability", partial(fit, variability="~ x0", key_added="spread")
+    for name in OF_A_FIT:
         yield f"get.{name}", partial(getattr(scb.get, name), cells)
-    yield "get.cell_type_tree", partial(scb.get.cell_type_tree, cells)
+    yield "get.variability", partial(scb.get.variability, cells, key="spread")
+    yield "get.power", partial(scb.get.power, cells, n_per_group=10)
     yield "get.contrast", partial(scb.get.contrast, cells, "x0", 1, 0)
-    for name in sorted(set(scb.pl.__all__) - {"fractions", "reference_weights", "concordance"}):
+    for name in sorted(set(scb.pl.__all__) - {*OF_BULK, "concordance"}):
         yield f"pl.{name}", partial(drawn, getattr(scb.pl, name), cells)
 
     profiles = partial(scb.tl.reference_profiles, cells, "cell_type", "study")
@@ -69,12 +74,15 @@ def calls_on(size: str, wrap: Callable[[ad.AnnData], object], folder: Path) -> I
     references = profiles()
     yield "tl.blend, published", partial(scb.tl.blend, bulk, references, model="published")
     yield "tl.blend", partial(scb.tl.blend, bulk, references)
-    for name in ["fractions", "reference_weights", "blend_fit", "fraction_intervals"]:
+    for name in [*OF_BULK, "fraction_intervals"]:
         yield f"get.{name}", partial(getattr(scb.get, name), bulk)
     yield "get.cell_type_expression, one type", partial(scb.get.cell_type_expression, bulk, references, cell_types="t0")
     yield "get.concordance", partial(scb.get.concordance, bulk, truth)
-    yield "pl.fractions", partial(drawn, scb.pl.fractions, bulk)
-    yield "pl.reference_weights", partial(drawn, scb.pl.reference_weights, bulk)
+    yield "get.reference_accuracy", partial(scb.get.reference_accuracy, references)
+    if n_samples > 3 * n_types:  # it needs several samples for each type
+        yield "get.differential_expression", partial(scb.get.differential_expression, bulk, references, "x0")
+    for name in OF_BULK:
+        yield f"pl.{name}", partial(drawn, getattr(scb.pl, name), bulk)
     yield "pl.concordance", partial(drawn, scb.pl.concordance, bulk, truth)
 
 
@@ -113,9 +121,7 @@ print(f"{{b[0] - a[0]:.2f}} s, {{b[1] - a[1]:.2f}} s elapsed, peak from {{a[2]:.
 
 def start() -> None:
     print("import, after anndata:", in_new_process("import anndata", "import sccomp_bayes"))
-    setup = """from harness import cost, options, quiet, timed
-
-import sccomp_bayes as scb
+    setup = """import sccomp_bayes as scb
 cells, bulk = scb.datasets.simulated_cells(), scb.datasets.simulated_bulk()
 scb.tl.cell_abundance(cells, "patient", "cell_type")
 references = scb.tl.reference_profiles(cells, "cell_type", "patient")
@@ -128,9 +134,7 @@ references = scb.tl.reference_profiles(cells, "cell_type", "patient")
 
 
 def large() -> None:
-    setup = """from harness import cost, options, quiet, timed
-
-import sccomp_bayes as scb, synthetic
+    setup = """import sccomp_bayes as scb, synthetic
 counts, samples = synthetic.composition(2000, 100, 10, 5000)
 data = scb.io.read_abundance(counts, samples)
 """
@@ -156,8 +160,7 @@ def cohorts() -> None:
 PARTS = {"calls": calls, "start": start, "kernels": kernel_limits.main, "large": large, "cohorts": cohorts}
 
 if __name__ == "__main__":
-    parser = options(__doc__, data="optional")
-    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser = options(__doc__, data="optional", parts=PARTS)
     parser.add_argument("--peers", help="the Python of the peers' environment: also run peers.py")
     args = parser.parse_args()
     plt.switch_backend("agg")

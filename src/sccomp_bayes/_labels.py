@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,11 @@ def as_text(value: object) -> str:
 def text_index(values: Iterable[object]) -> pd.Index:
     """Labels as an unnamed index of Python strings, which every supported anndata saves."""
     return pd.Index([as_text(value) for value in values], dtype=object)
+
+
+def as_list(given: Any) -> list[Any]:
+    """An argument that may be one value or several."""
+    return list(given) if pd.api.types.is_list_like(given) else [given]
 
 
 def labels(values: pd.Series) -> pd.Series:

@@ -14,9 +14,7 @@ def abundance(data: Data, *, key: str = "abundance", mod: str | None = None) -> 
     Parameters
     ----------
     {counted_data}
-    key
-        The `key_added` of :func:`~sccomp_bayes.tl.cell_abundance`, or of one of several runs of
-        :func:`~sccomp_bayes.tl.blend`.
+    {table_key}
     {mod}
 
     Returns

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -85,7 +84,11 @@ def effects(
     >>> bool((found["q_value"] <= 0.1).all())
     True
     """
-    fit = read_fit(data, mod, key)
+    return effects_of(read_fit(data, mod, key), relative_to, fdr)
+
+
+def effects_of(fit: Fit, relative_to: str | Sequence[str] = "typical", fdr: float = 0.05) -> pd.DataFrame:
+    """The table of `effects`, for a fit that has been read."""
     found = (
         fit.effects if _is_typical(relative_to) else ratio_table(fit, fit.design.effects(), relative_to, nodes=False)
     )
@@ -175,8 +178,7 @@ def contrast(
         baseline).
     nodes
         Report the tree's nodes in place of the cell types.
-    relative_to
-        As in :func:`effects`.
+    {relative_to}
     fdr
         The false discovery rate, within this contrast, at which effects are `selected`.
     {key}
@@ -270,7 +272,6 @@ def _columns_by_effect(design: Design) -> dict[str, list[str]]:
     """The covariate columns that each tested effect is made of."""
     return {
         effect.name: [design.factors[f].variable.column for f in term]
-        for term, is_adjusted in zip(design.terms, design.adjusted, strict=True)
-        if not is_adjusted
-        for effect in replace(design, terms=[term], adjusted=[False]).effects()
+        for term in design.tested_terms
+        for effect in design.effects_of(term)
     }

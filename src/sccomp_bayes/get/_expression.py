@@ -14,7 +14,7 @@ from .._deconvolution.inputs.samples import sample_batches
 from .._deconvolution.results.expression import split_by_type
 from .._deconvolution.results.fits import checksums
 from .._docstrings import with_shared_parameters
-from .._labels import text_index
+from .._labels import as_list, text_index
 from .._limits import check_limit
 from .._messages import listing, muted
 from .._regression.design.formula import parse_formula
@@ -50,10 +50,8 @@ def cell_type_expression(
 
     Parameters
     ----------
-    data
-        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved, with the values and genes that it saw.
-    references
-        The references of the fit. Others are refused.
+    {unchanged_data}
+    {own_references}
     cell_types
         The cell types to return, by default all.
     genes
@@ -106,10 +104,8 @@ def differential_expression(
 
     Parameters
     ----------
-    data
-        Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved, with the values and genes that it saw.
-    references
-        The references of the fit. Others are refused.
+    {unchanged_data}
+    {own_references}
     covariate
         A column of `obs`: a number, or groups, which are compared with the first. `C(disease, "control")` names another
         baseline.
@@ -243,7 +239,7 @@ def _unchanged_values(blend: Blend, bulk: Bulk) -> Iterator[tuple[np.ndarray, np
 def _positions(chosen: str | Iterable[str] | None, labels: pd.Index, what: str) -> np.ndarray:
     if chosen is None:
         return np.arange(len(labels))
-    wanted = text_index(chosen if pd.api.types.is_list_like(chosen) else [chosen])
+    wanted = text_index(as_list(chosen))
     positions = labels.get_indexer(wanted)
     if (positions < 0).any():
         raise KeyError(f"{listing(wanted[positions < 0])} are not among the {what}, which are {listing(labels)}.")

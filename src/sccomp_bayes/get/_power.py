@@ -3,15 +3,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
 
 from .._arguments import check_count, check_share, seed_sequence
 from .._compute.tasks import Workers, progress_bar
 from .._docstrings import with_shared_parameters
+from .._labels import as_list
 from .._regression.lineages import sum_by_lineage
 from .._regression.results.selection import q_values
 from .._slots.container import Data
@@ -54,8 +53,7 @@ def power(
         The false discovery rate at which the new study selects.
     rng
         The seed.
-    n_jobs
-        The number of threads; by default, every core.
+    {n_jobs}
     {key}
     {mod}
 
@@ -104,7 +102,7 @@ def power(
 
 
 def _sizes(n_per_group: int | Sequence[int]) -> list[int]:
-    sizes: list[Any] = list(np.ravel(np.array(n_per_group, object))) if is_list_like(n_per_group) else [n_per_group]
+    sizes = as_list(n_per_group)
     for size in sizes:
         check_count("n_per_group", size, 2)
     if not 0 < len(set(sizes)) <= _MOST_SIZES:

@@ -1,8 +1,6 @@
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +9,8 @@ from .._docstrings import with_shared_parameters
 from .._regression.results.fitted import Fit
 from .._slots.container import Data
 from .._slots.store.regression import read_fit
-from ._effects import effects
+from ._effects import effects_of
+from ._tree import lineages_of, tree_table
 
 _OBSERVED = ["share", "baseline_share", "n_samples", "baseline_n_samples"]
 _REPORTED = [
@@ -34,8 +33,7 @@ def summary(
     Parameters
     ----------
     {fitted_data}
-    relative_to
-        As in :func:`effects`.
+    {relative_to}
     {fdr}
     {key}
     {mod}
@@ -45,7 +43,7 @@ def summary(
     A row per `covariate` and `cell_type`, with the columns of :func:`effects` that a paper reports, and:
 
     `lineage`
-        The lineage of `within=`, or the largest node of the fit's tree that holds the type, if you named it.
+        The lineage of `within=`, or the largest node of the fit's tree that holds the type and that you named.
     `share`, `baseline_share`
         The type's mean observed proportion in the group and in its baseline. After `within=`, it is the share of the
         lineage. A number with more than two values, or an interaction, has the `share` over all samples alone.
@@ -62,7 +60,8 @@ def summary(
       cell_type  n_samples  baseline_n_samples
     0     CD4 T         18                  18
     """
-    fit, found = read_fit(data, mod, key), effects(data, relative_to=relative_to, fdr=fdr, key=key, mod=mod)
+    fit = read_fit(data, mod, key)
+    found = effects_of(fit, relative_to, fdr)
     attrs, found.attrs = found.attrs, {}
     table = found.assign(lineage=found["cell_type"].map(_lineages(fit))).join(
         _observed(fit), on=["covariate", "cell_type"]
@@ -75,18 +74,15 @@ def summary(
 def _lineages(fit: Fit) -> dict[str, str]:
     if fit.tree is None:
         return dict(zip(fit.counts.columns, fit.params.get("lineages", []), strict=False))
-    tree = fit.tree
-    largest = np.flatnonzero(tree.parent == len(tree.names) - 1)
-    largest = largest[[not re.fullmatch(r"node_\d+", tree.names[node]) for node in largest]]
-    return {member: tree.names[node] for node in largest for member in tree.members[node]}
+    return {name: lineage for name, lineage in lineages_of(tree_table(fit.tree)).items() if lineage}
 
 
 def _observed(fit: Fit) -> pd.DataFrame:
     design, shares, parts = fit.design, fit.observed_shares, {}
     bases = design.bases(fit.covariates)
-    for term in (term for term, adjusted in zip(design.terms, design.adjusted, strict=True) if not adjusted):
+    for term in design.tested_terms:
         has_groups = len(term) == 1 and design.factors[term[0]].kind != "numeric"
-        for level, effect in enumerate(replace(design, terms=[term], adjusted=[False]).effects(), 1):
+        for level, effect in enumerate(design.effects_of(term), 1):
             group, baseline = (
                 (shares[bases[term[0]][:, k] > 0.5] for k in [level, 0]) if has_groups else (shares, shares[:0])
             )

@@ -5,6 +5,7 @@ import pandas as pd
 from .._docstrings import with_shared_parameters
 from .._slots.container import Data
 from .._slots.store.regression import tree_in
+from .._tree.tree import Tree
 
 
 @with_shared_parameters
@@ -43,7 +44,11 @@ def cell_type_tree(data: Data, *, key: str | None = None, mod: str | None = None
     >>> scb.get.cell_type_tree(adata)["kind"].tolist()[:3]
     ['root', 'node', 'leaf']
     """
-    tree = tree_in(data, mod, key)
+    return tree_table(tree_in(data, mod, key))
+
+
+def tree_table(tree: Tree) -> pd.DataFrame:
+    """The table of `cell_type_tree`."""
     order = tree.drawing_order()
     row = {node: position for position, node in enumerate(order)}
     return pd.DataFrame(
@@ -56,3 +61,11 @@ def cell_type_tree(data: Data, *, key: str | None = None, mod: str | None = None
             "height": tree.height[order],
         }
     )
+
+
+def lineages_of(tree: pd.DataFrame) -> pd.Series:
+    """Each leaf's outermost node that the user has named, or "" if it has none."""
+    named = tree[(tree["kind"] == "node") & ~tree["name"].str.fullmatch(r"node_\d+")]
+    found = {member: name for name, members in named[["name", "members"]].to_numpy()[::-1] for member in members}
+    leaves = tree.loc[tree["kind"] == "leaf", "name"]
+    return pd.Series([found.get(leaf, "") for leaf in leaves], list(leaves))

@@ -11,13 +11,15 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from pandas.api.types import is_list_like
+import pandas as pd
 
-from .._labels import as_text
+from .._labels import as_list, as_text, text_index
+from .._regression.design.coding import Design
 from .._regression.design.grammar import TRANSFORMS
 from .._regression.design.variables import Factor
 from .._slots.container import Data, holder_of, resolve
 from .._slots.store.regression import read_fit
+from ._effects import effects_of
 
 _VAGUE = re.compile(r".{0,2}|[\d.]+|yes|true|false|pos(itive)?|neg(ative)?|high|low|none|other|present|absent", re.I)
 _ACRONYM = re.compile(r"\b([b-df-hj-np-tv-xz]{3,4}|bmi|hiv|ebv|pmi|rin)\b")
@@ -39,19 +41,33 @@ class Wording:
     """Its part in the label of an interaction, if that is shorter."""
 
 
-def effect_wordings(data: Data, *, scaled: bool, key: str, mod: str | None) -> dict[str, Wording]:
+def worded_effects(
+    data: Data, *, scaled: bool, key: str, mod: str | None, **selection: Any
+) -> tuple[pd.DataFrame, dict[str, Wording]]:
+    """The table of `get.effects`, and the words for each `covariate`."""
+    fit = read_fit(data, mod, key)
+    return effects_of(fit, **selection), _effect_wordings(fit.design, scaled)
+
+
+def _effect_wordings(design: Design, scaled: bool) -> dict[str, Wording]:
     """Each tested effect by name. With `scaled`, a number's step is a round one near its SD."""
-    design = read_fit(data, mod, key).design
     levels = [level for factor in design.factors for level in factor.levels]
     parts = [_wordings(factor, scaled, levels) for factor in design.factors]
-    terms = [term for term, adjusted in zip(design.terms, design.adjusted, strict=True) if not adjusted]
-    crossed = [steps for term in terms for steps in product(*(parts[f] for f in term))]
+    crossed = [steps for term in design.tested_terms for steps in product(*(parts[f] for f in term))]
     return {effect.name: _crossed(steps) for effect, steps in zip(design.effects(), crossed, strict=True)}
+
+
+def plain_wording(name: str, unit: str) -> Wording:
+    """An effect by its `covariate` and `unit` alone, where no design is stored for it."""
+    column, _, level = name.removesuffix("]").partition("[")
+    if level and unit.startswith(f"{level} vs "):
+        return Wording(_comparison(column, level, unit.removeprefix(f"{level} vs "), True))
+    return Wording(f"{name}, {unit}")
 
 
 def contrast_label(column: str, level: Any, baseline: Any, at: Mapping[str, Any] | None) -> str:
     """Such as "IPF against the mean of COPD and Control"."""
-    sides = [[as_text(one) for one in (side if is_list_like(side) else [side])] for side in [level, baseline]]
+    sides = [list(text_index(as_list(side))) for side in [level, baseline]]
     words = [side[0] if len(side) == 1 else f"the mean of {', '.join(side[:-1])} and {side[-1]}" for side in sides]
     where = "".join(f", with {name} {as_text(value)}" for name, value in (at or {}).items())
     return _comparison(column, words[0], words[1], _are_vague(sides[0] + sides[1])) + where

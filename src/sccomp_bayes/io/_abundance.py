@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._docstrings import with_shared_parameters
 from .._labels import text_index
 from .._messages import listing, warn
 from .._slots.read.counts import check_size, check_unique, checked_counts
@@ -18,6 +19,7 @@ from ._sheet import Sheet, Source
 from ._strangers import only_cell_types, only_samples
 
 
+@with_shared_parameters
 def read_abundance(
     counts: Source | AnnData,
     samples: Source | None = None,
@@ -36,20 +38,16 @@ def read_abundance(
     counts
         A CSV, TSV or Excel file, compressed or not, with the samples' names in its first column. Or a DataFrame, or an
         AnnData of samples × cell types such as `anndata.concat` makes of several tables. Proportions are refused.
-    samples
-        Covariates, a row a sample, as a file or a DataFrame. Rows are matched by name, in any order.
+    {samples}
     columns, rows
         The cell types and the samples to read. By default all are read, and any that seems to be something else, such
         as a parent gate, a covariate or a mean, is refused. What you name here is taken at your word.
-    exclude
-        Names of columns or rows to leave out.
+    {exclude}
     long
         For a table with a row for each sample and cell type: its columns of samples, cell types and counts, in that
         order. Needed only where the table or `samples` does not show which is which.
-    decimal
-        The decimal mark of the files. Needed only where they leave it open, as `1,234` does.
-    encoding
-        The encoding of any text file that is not in UTF-8.
+    {decimal}
+    {encoding}
 
     Returns
     -------

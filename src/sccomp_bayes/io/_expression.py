@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._docstrings import with_shared_parameters
 from .._genes import Genes
 from .._labels import text_index
 from .._limits import check_limit
@@ -22,6 +23,7 @@ from ._sheet import Source
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{1,2}-(Mar|Sep|Oct|Dec|Feb|Nov|Apr)")
 
 
+@with_shared_parameters
 def read_bulk(
     table: Source | Iterable[str | PathLike[str]] | Mapping[str, Source],
     samples: Source | None = None,
@@ -40,16 +42,12 @@ def read_bulk(
         column, or a DataFrame. Rows of the same gene are summed, with a warning. Or a list of files with one sample
         each, as salmon, kallisto, RSEM, STAR, HTSeq and the GDC write them. Those samples are named after their files,
         or after their folders where the files' names are alike; a mapping of names to files names them as you like.
-    samples
-        Covariates, a row a sample, as a file or a DataFrame. Rows are matched by name, in any order.
+    {samples}
     columns
         The samples to read. For files with one sample each, the measure to read, such as `"TPM"`; by default counts.
-    exclude
-        Names of columns or rows to leave out.
-    decimal
-        The decimal mark of the files. Needed only where they leave it open, as `1,234` does.
-    encoding
-        The encoding of any text file that is not in UTF-8.
+    {exclude}
+    {decimal}
+    {encoding}
 
     Returns
     -------
@@ -73,6 +71,7 @@ def read_bulk(
     return _as_anndata(values, obs, notes)
 
 
+@with_shared_parameters
 def read_references(
     table: Source,
     *,
@@ -90,12 +89,9 @@ def read_references(
         `<cell type>`, or `<cell type>|<reference>` where a type has several profiles; the last `|` divides the two.
     columns
         The profiles to read. By default every column that does not describe the genes.
-    exclude
-        Names of columns or rows to leave out.
-    decimal
-        The decimal mark of the file. Needed only where it leaves it open, as `1,234` does.
-    encoding
-        The encoding of a text file that is not in UTF-8.
+    {exclude}
+    {decimal}
+    {encoding}
 
     Returns
     -------

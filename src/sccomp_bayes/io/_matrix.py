@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from .._labels import MISSING_WORDS, as_text, names_ids, text_index
+from .._labels import MISSING_WORDS, as_list, as_text, names_ids, text_index
 from .._messages import listing, warn
 from .._slots.read.counts import refuse_entries
 from .._slots.read.metadata import joined_ids
@@ -110,7 +110,7 @@ def chosen(sheet: Sheet, rows: Names, columns: Names, exclude: Names) -> pd.Data
 
 
 def _known(names: str | Iterable[str], among: pd.Index, argument: str, sheet: Sheet) -> pd.Index:
-    wanted = text_index([names] if isinstance(names, str) else names).unique()
+    wanted = text_index(as_list(names)).unique()
     if len(absent := wanted[~wanted.isin(among)]):
         raise KeyError(f"`{argument}` has {listing(absent)}, but {sheet.name} has {listing(among, 20)}.")
     return wanted

@@ -7,9 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .. import get
 from .._labels import as_text
-from ..get._wording import Wording, effect_wordings
+from ..get._wording import Wording, worded_effects
 from ._choices import Data, choose
 from ._text import counted
 
@@ -29,9 +28,8 @@ class Calls:
     @classmethod
     def of(cls, data: Data, *, scaled: bool = True, labels: Labels = None, **where: Any) -> Self:
         """`where` goes to `get.effects`."""
-        table, about = detached(get.effects(data, **where))
-        words = effect_wordings(data, scaled=scaled, key=where["key"], mod=where["mod"])
-        return cls(table, about, relabelled(words, labels))
+        table, words = worded_effects(data, scaled=scaled, **where)
+        return cls(*detached(table), relabelled(words, labels))
 
     @property
     def lineages(self) -> pd.Series | None:
@@ -84,11 +82,10 @@ def calls_on(data: Data, column: str, abundance_key: str, **where: Any) -> Calls
     if where["key"] is None:
         return None
     try:
-        words = effect_wordings(data, scaled=True, key=where["key"], mod=where["mod"])
+        calls = Calls.of(data, **where)
     except (KeyError, ValueError):  # no fit, or an outdated one
         return None
-    calls = Calls(*detached(get.effects(data, **where)), words)
-    levels = [name for name, one in words.items() if one.columns == (column,) and one.level is not None]
+    levels = [name for name, one in calls.words.items() if one.columns == (column,) and one.level is not None]
     if not levels or calls.about["abundance_key"] != abundance_key:
         return None
     return replace(calls, table=calls.table[calls.table["covariate"].isin(levels)])

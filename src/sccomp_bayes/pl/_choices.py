@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 
-from .._labels import levels_in_order, text_index
+from .._labels import as_list, levels_in_order, text_index
 from .._messages import listing
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def choose(argument: str, wanted: Names, available: Iterable[str]) -> list[str]:
     names = list(dict.fromkeys(available))
     if wanted is None:
         return names
-    chosen = list(dict.fromkeys(map(str, wanted if pd.api.types.is_list_like(wanted) else [wanted])))
+    chosen = list(text_index(as_list(wanted)).unique())
     if not chosen:
         raise ValueError(f"`{argument}` is empty. Leave it out, or choose from {listing(names, 20)}.")
     if unknown := [name for name in chosen if name not in names]:
@@ -38,8 +38,7 @@ def ordered_groups(values: pd.Series, order: Sequence[object] | None, levels: It
     """The groups in the user's `order`; by default in that of a fit's `levels`, which start with the baseline."""
     if order is None:
         return as_groups(values, levels)
-    wanted = list(text_index(order if pd.api.types.is_list_like(order) else [order]))
-    return as_groups(values, [*choose("order", wanted, levels_in_order(values)), *levels])
+    return as_groups(values, [*choose("order", as_list(order), levels_in_order(values)), *levels])
 
 
 def most_abundant(shares: pd.DataFrame, wanted: Names, most: int) -> list[str]:

@@ -19,12 +19,13 @@ from matplotlib.patches import Patch, Wedge
 from .. import get
 from .._arguments import check_option
 from .._docstrings import with_shared_parameters
+from ..get._tree import lineages_of
 from ._calls import FEW_GROUPS, Calls, Labels, detached, selected_types
 from ._choices import Data, Names, choose
 from ._colors import DOWN, GREY, UP, type_colors
 from ._layout import PAGE, Sheet, balanced, inches, legend, strip, title
 from ._text import SIZE, font, row_pitch, width, wrap
-from ._tree import brackets, branches, lineages_of, positioned, runs
+from ._tree import brackets, branches, positioned, runs
 
 _CLEARANCE = 0.11  # inches from the centre of a leaf to its name
 _MOST_DEPTH = 4.0
@@ -53,8 +54,7 @@ def cladogram(
     data
         An object that :func:`~sccomp_bayes.tl.dm_regression` has fitted, and that has a tree from
         :func:`~sccomp_bayes.tl.cell_type_tree`. Nodes are marked if it was fitted with `tree=True`.
-    covariates
-        The covariates that get a panel, named as in :func:`~sccomp_bayes.get.effects`; by default, all.
+    {covariates}
     layout
         Leaves around a circle, or down a column. Rectangular panels share one column of names, and take less room.
         `"auto"` is circular, unless the panels would not fit a page.

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from .. import get
-from .._arguments import check_option
+from .._arguments import check_option, check_share
 from .._docstrings import with_shared_parameters
 from .._labels import encode
 from .._ratios import centred_log_ratios
@@ -66,8 +66,7 @@ def composition(
         Colours by cell type, in place of scanpy's; for boxes with `groupby`, by group.
     fdr
         The false discovery rate at which a box gets a star.
-    key
-        The `key_added` of :func:`~sccomp_bayes.tl.cell_abundance`.
+    {table_key}
     fit_key
         The `key_added` of a fit. If there is one of these samples that tests `groupby`, its selected effects get
         stars. `None` draws no stars.
@@ -87,6 +86,7 @@ def composition(
     """
     check_option("kind", kind, ["bars", "boxes"])
     check_option("scale", scale, list(SCALE_NAMES))
+    check_share("fdr", fdr, 0.05)
     table = get.abundance(data, key=key, mod=mod)
     counts = table.to_df()
     shares = counts.div(counts.sum(axis=1), axis=0)

@@ -11,12 +11,13 @@ from matplotlib.collections import LineCollection
 
 from .. import get
 from .._docstrings import with_shared_parameters
+from ..get._tree import lineages_of
 from ._calls import Calls, Labels, selected_types
 from ._choices import Data, Names, choose
 from ._colors import INK, PALE
 from ._layout import Sheet, color_key, inches, margin_panel
 from ._text import label_columns, label_rows, row_pitch, width, wrap
-from ._tree import brackets, branches, lineages_of, positioned
+from ._tree import brackets, branches, positioned
 
 _TREE_WIDTH = 0.6
 _LEAST_LIMIT = 0.5  # so that a fit without effects looks pale
@@ -42,14 +43,10 @@ def ppi_heatmap(
     Parameters
     ----------
     {fitted_data}
-    covariates
-        The columns, named as in :func:`~sccomp_bayes.get.effects`; by default, all.
-    cell_types
-        The rows; by default, all. Leaving some out does not change which effects are selected.
-    selected_only
-        Draw only the cell types that have a selected effect.
-    tree
-        Order the rows by the tree of cell types, and draw it beside them with the names of its lineages.
+    {covariates}
+    {heatmap_rows}
+    {selected_rows}
+    {heatmap_tree}
     {relative_to}
     {labels}
     {fdr}
@@ -97,17 +94,11 @@ def coef_heatmap(
     Parameters
     ----------
     {fitted_data}
-    covariates
-        The columns, named as in :func:`~sccomp_bayes.get.effects`; by default, all.
-    cell_types
-        The rows; by default, all. Leaving some out does not change which effects are selected.
-    selected_only
-        Draw only the cell types that have a selected effect.
-    tree
-        Order the rows by the tree of cell types, and draw it beside them with the names of its lineages.
-    scaled
-        Draw a number's effect for a round step near its SD, such as 10 years, so that covariates compare. Otherwise
-        draw it per unit.
+    {covariates}
+    {heatmap_rows}
+    {selected_rows}
+    {heatmap_tree}
+    {scaled}
     limit
         The size of effect at both ends of the colour bar; by default the largest, and at least 0.5 if `scaled`.
     {relative_to}

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from .. import get
 from .._arguments import check_count
 from .._docstrings import with_shared_parameters
-from ..get._wording import Wording, contrast_label
+from ..get._wording import Wording, contrast_label, plain_wording
 from ._calls import FEW_GROUPS, Calls, Labels, detached, relabelled, selected_or_probable
 from ._choices import Data, Names, choose
 from ._colors import DOWN, GREY, INK, UP
@@ -47,8 +47,7 @@ def credible_intervals(
     Parameters
     ----------
     {fitted_data}
-    covariates
-        The covariates to draw, named as in :func:`~sccomp_bayes.get.effects`; by default, all.
+    {covariates}
     cell_types
         Cell types, or nodes, to draw whether or not they are selected.
     nodes
@@ -65,9 +64,7 @@ def credible_intervals(
         With `selected_only`, the most effects to draw: the greatest of each covariate. The default fills a page.
     included
         Draw the `_included` columns, from the draws in which the effect is present. Otherwise use all draws.
-    scaled
-        Draw a number's effect for a round step near its SD, such as 10 years, so that covariates compare. Otherwise
-        draw it per unit.
+    {scaled}
     {relative_to}
     {labels}
     {fdr}
@@ -159,7 +156,7 @@ def _of_variability(calls: Calls, table: pd.DataFrame) -> Calls:
     """An effect takes the words of the main formula's only if it is the same comparison, with the same baseline."""
     main, own = (dict(zip(one["covariate"], one["unit"], strict=True)) for one in [calls.table, table])
     words = {
-        name: calls.words[name] if main.get(name) == unit else Wording(f"{name}, {unit}") for name, unit in own.items()
+        name: calls.words[name] if main.get(name) == unit else plain_wording(name, unit) for name, unit in own.items()
     }
     return replace(calls, table=table, words=words)
 

@@ -59,8 +59,7 @@ def ordination(
         A covariate, such as the donor, whose samples are joined by lines.
     palette
         Colours by group.
-    key
-        The `key_added` of :func:`~sccomp_bayes.tl.cell_abundance`.
+    {table_key}
     {mod}
     ax
         Where to draw the samples; by default, on a new figure that fits the labels.

@@ -15,6 +15,7 @@ from matplotlib.patches import Patch
 from .. import get
 from .._arguments import check_count
 from .._docstrings import with_shared_parameters
+from .._labels import as_list
 from ..get._annotations import bulk_annotation
 from ._choices import MOST_PANELS, Data, Names, as_groups, is_continuous, most_abundant
 from ._colors import PALE, Palette, group_colors
@@ -71,7 +72,7 @@ def reference_weights(
     names = most_abundant(shares, cell_types, MOST_PANELS)
     weights, available = (table[name].to_numpy().reshape(*shares.shape, -1) for name in ["weight", "available"])
     references = table["reference"].iloc[: weights.shape[2]].to_numpy(object)
-    columns = [groupby] if isinstance(groupby, str) else [] if groupby is None else list(groupby)
+    columns = [] if groupby is None else as_list(groupby)
     strips = [_strip(*bulk_annotation(data, column, mod=mod, key=key), palette) for column in columns]
     order = np.lexsort([np.arange(len(shares)), *(ranks for ranks, _, _ in reversed(strips))])
     chosen = shares.columns.get_indexer(names)

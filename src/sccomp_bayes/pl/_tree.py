@@ -38,14 +38,6 @@ def branches(tree: pd.DataFrame, depth: str, n_points: int = 2) -> np.ndarray:
     return np.concatenate([start[:, None], np.linspace(elbow, end, n_points, axis=1)], axis=1)
 
 
-def lineages_of(tree: pd.DataFrame) -> pd.Series:
-    """Each leaf's outermost node that the user has named, or "" if it has none."""
-    named = tree[(tree["kind"] == "node") & ~tree["name"].str.fullmatch(r"node_\d+")]
-    found = {member: name for name, members in named[["name", "members"]].to_numpy()[::-1] for member in members}
-    leaves = tree.loc[tree["kind"] == "leaf", "name"]
-    return pd.Series([found.get(leaf, "") for leaf in leaves], list(leaves))
-
-
 def runs(lineages: pd.Series) -> list[tuple[str, int, int]]:
     """Each named run of neighbours in one lineage, with its first and last place."""
     names = lineages.to_numpy()

@@ -91,15 +91,13 @@ def blend(
         Draws that it discards first.
     rng
         Seed of the Gibbs sampler. The other methods are not random.
-    n_jobs
-        Threads, by default one for each core. The result does not depend on it.
+    {n_jobs}
     executor
         A :class:`concurrent.futures.Executor` or a Dask `Client` that runs the batches of samples.
     {mod}
     key_added
         The name of the result, in place of `blend` in the slots below.
-    copy
-        Return a changed copy, and leave `data` alone.
+    {copy}
 
     Returns
     -------

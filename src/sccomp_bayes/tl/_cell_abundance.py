@@ -53,8 +53,7 @@ def cell_abundance(
     {mod}
     key_added
         Where in `uns` to store the counts.
-    copy
-        Return a changed copy, and leave `data` as it is.
+    {copy}
 
     Returns
     -------

@@ -44,13 +44,11 @@ def cell_type_tree(
             Leaf `i` is column `i` of :func:`~sccomp_bayes.get.abundance`.
         Newick text
             Such as `"((B, Plasma)B lineage, (CD4+ T, NK/T)T lineage, Epi (basal));"`.
-    abundance_key
-        The `key_added` of :func:`~sccomp_bayes.tl.cell_abundance`.
+    {abundance_key}
     key_added
         Where in `uns` the tree goes.
     {mod}
-    copy
-        Return a copy with the tree, and leave `data` as it is.
+    {copy}
 
     Returns
     -------

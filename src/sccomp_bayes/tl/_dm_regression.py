@@ -85,20 +85,16 @@ def dm_regression(
         Values to use in place of the model's default priors, such as `{"inclusion": 0.1}`.
     rng
         The seed. It gives the same numbers for any `n_jobs` and `executor`.
-    n_jobs
-        The number of threads; by default, every core.
+    {n_jobs}
     executor
         A :class:`concurrent.futures.Executor` or a Dask `Client` to run chains and layers on.
-    abundance_key
-        The `key_added` of :func:`~sccomp_bayes.tl.cell_abundance`, or of one of several runs of
-        :func:`~sccomp_bayes.tl.blend`.
+    {abundance_key}
     tree_key
         The `key_added` of :func:`~sccomp_bayes.tl.cell_type_tree`.
     key_added
         Where in `uns` the fit goes.
     {mod}
-    copy
-        Return a fitted copy, and leave `data` as it is.
+    {copy}
 
     Returns
     -------

@@ -43,3 +43,8 @@ def dense_rows(matrix: Any) -> Iterator[tuple[int, np.ndarray]]:
         for offset in range(0, block.shape[0], step):
             rows = block[offset : offset + step]
             yield start + offset, np.asarray(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
+
+
+def dense(matrix: Any) -> np.ndarray:
+    """A whole matrix, which must be small and not empty, as a new array of float64."""
+    return np.concatenate([block for _, block in dense_rows(matrix)])

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._compute.tasks import progress_bar
+from ..._groups import group_sums
 from .blocks import blocks, stored_axis
 from .units import looks_logged
 
@@ -47,5 +48,4 @@ def _add(sums: np.ndarray, groups: np.ndarray, first_gene: int, block: Any) -> N
         np.add.at(sums.reshape(-1), places, entries.data.astype(np.float64))
     else:
         present, codes = np.unique(groups, return_inverse=True)
-        members = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
-        sums[present, first_gene : first_gene + block.shape[1]] += members @ block.astype(np.float64)
+        sums[present, first_gene : first_gene + block.shape[1]] += group_sums(block.astype(np.float64), codes)

@@ -12,6 +12,7 @@ from scipy.optimize import brentq
 from scipy.special import erf
 
 from ..._compute.tasks import checkpoint, single_threaded_blas
+from ..._groups import group_means
 from ..robust.model import fit_beside_unknown
 from ..solver.newton import Mixture, minimise, relative_errors
 from .fits import RESIDUAL_OFFSET, Evidence
@@ -144,9 +145,8 @@ def _decorrelated(x: np.ndarray, fractions: np.ndarray, residuals: np.ndarray, g
 
 
 def _group_means(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    sums = np.zeros((codes.max() + 1, table.shape[1]), table.dtype)
-    np.add.at(sums, codes, table)
-    return sums[codes] / np.bincount(codes).astype(table.dtype)[codes, None]
+    """Each row's group's mean, in the table's own precision."""
+    return group_means(table, codes).astype(table.dtype)[codes]
 
 
 def _spread(changes: np.ndarray, importance: np.ndarray) -> np.ndarray:

@@ -21,8 +21,8 @@ def warn_of_no_replicates(
 ) -> None:
     """Name the tested groups that have one sample, or one level of a random intercept."""
     units = {"sample": np.arange(len(covariates))} | {f"value of {name!r}": codes for name, codes in groups.items()}
-    for term, adjusted in zip(design.terms, design.adjusted, strict=True):
-        if adjusted or any(design.factors[f].kind == "numeric" for f in term):
+    for term in design.tested_terms:
+        if any(design.factors[f].kind == "numeric" for f in term):
             continue
         cells = np.ravel_multi_index([bases[f].argmax(axis=1) for f in term], [design.factors[f].width for f in term])
         columns = [design.factors[f].variable.column for f in term]

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from ..._labels import as_list
 from ..._messages import listing
 from ..problem import Model
 from .grammar import Variable, term_name
@@ -75,9 +76,14 @@ class Design:
         return [prod(self._coding(f, term).shape[1] for f in term) for term in self.terms]
 
     @property
+    def tested_terms(self) -> list[list[int]]:
+        """Those that are not only adjusted for."""
+        return [term for term, is_adjusted in zip(self.terms, self.adjusted, strict=True) if not is_adjusted]
+
+    @property
     def tested_factors(self) -> list[int]:
         """The positions of the factors that are in a tested term."""
-        return sorted({f for term, held in zip(self.terms, self.adjusted, strict=True) if not held for f in term})
+        return sorted({f for term in self.tested_terms for f in term})
 
     @property
     def forced(self) -> np.ndarray:
@@ -103,12 +109,12 @@ class Design:
 
     def effects(self, adjusted: bool = False) -> list[Comparison]:
         """The tested effects, or those that are only adjusted for."""
-        return [
-            self._crossed(term, steps)
-            for term, is_adjusted in zip(self.terms, self.adjusted, strict=True)
-            if is_adjusted == adjusted
-            for steps in product(*(_steps(self.factors[f]) for f in term))
-        ]
+        terms = [term for term, is_adjusted in zip(self.terms, self.adjusted, strict=True) if is_adjusted == adjusted]
+        return [effect for term in terms for effect in self.effects_of(term)]
+
+    def effects_of(self, term: list[int]) -> list[Comparison]:
+        """The effects of one of `terms`."""
+        return [self._crossed(term, steps) for steps in product(*(_steps(self.factors[f]) for f in term))]
 
     def probes(self, position: int) -> list[Comparison]:
         """Comparisons that between them see any effect of a term, and favour no level: each against the others."""
@@ -176,7 +182,7 @@ class Design:
 
 def _side(argument: str, given: Any) -> list[Any]:
     """One side of a contrast, as a list of values."""
-    values = list(given) if is_list_like(given) else [given]
+    values = as_list(given)
     if not values or isinstance(given, Mapping) or any(map(is_list_like, values)):
         raise TypeError(f"`{argument}` must be a single value or a list of them, not {given!r}.")
     if len(set(values)) < len(values):

@@ -3,10 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
 
-from pandas.api.types import is_list_like
-
+from ..._labels import as_list
 from .grammar import RandomTerm, Term, Variable, read_terms, term_name
 
 
@@ -38,7 +36,7 @@ class Formula:
 
 def parse_formula(formula: str, adjust: str | Sequence[str] | None = None, columns: Collection[str] = ()) -> Formula:
     """Join `formula` and `adjust`. A text that is exactly one of `columns` needs no back-ticks."""
-    extras: list[Any] = [] if adjust is None else list(adjust) if is_list_like(adjust) else [adjust]
+    extras = [] if adjust is None else as_list(adjust)
     if not all(isinstance(text, str) for text in [formula, *extras]):
         raise TypeError("`formula` must be text such as '~ age + disease', and `adjust` text or a list of texts.")
     parsed = [([(), (Variable(text),)], []) if text in columns else read_terms(text) for text in [formula, *extras]]

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 from scipy.special import fdtrc
 
+from ..._groups import group_sums
 from ..._ratios import centred_log_ratios
 
 _MOST_TYPES = 100  # the commonest, so that the cost stays small
@@ -100,13 +100,3 @@ def unit_columns(values: np.ndarray) -> np.ndarray:
     """The columns that are not zero, at length 1."""
     lengths = np.linalg.norm(values, axis=0)
     return values[:, lengths > 1e-7] / lengths[lengths > 1e-7]
-
-
-def group_sums(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Groups × columns."""
-    return sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1))) @ values
-
-
-def group_means(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Groups × columns."""
-    return group_sums(values, codes) / np.bincount(codes)[:, None]

@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
+from ..._groups import group_means, group_sums
 from ..._labels import names_measurement
 from ..._messages import warn
 from .coding import Design
 from .columns import LeftOut, Tested, left_out_column, tested_variables
 from .grammar import quoted
-from .likeness import Likeness, Residuals, group_means, group_sums, log_ratios, unit_columns
+from .likeness import Likeness, Residuals, log_ratios, unit_columns
 
 _UNIT_P, _DONOR_P, _CONFOUNDER_P = 0.02, 0.2, 0.01
 _UNIT_INFLATION, _BATCH_INFLATION = 1.1, 1.3  # of an effect's variance, for the groups to matter

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._deconvolution.inputs.blocks import dense_rows
+from ..._deconvolution.inputs.blocks import dense
 from ..._deconvolution.inputs.library import Study
 from ..._labels import as_text, encode, text_index
 from ..._limits import check_limit
@@ -117,7 +117,7 @@ def _read_study(table: AnnData, gene_key: str | None) -> tuple[Study, pd.Index]:
     expression = read_expression(table, None, False)
     values = expression.matrix
     if not isinstance(values, np.ndarray):
-        values = np.concatenate([block for _, block in dense_rows(values)])
+        values = dense(values)
     totals = np.asarray(table.obsm.get(TOTALS, np.full((len(obs), 1), np.nan)), np.float64)[:, 0]
     study = Study(np.asarray(values), gene_names(expression.var, gene_key), cell_types, names, names, sizes, totals)
     return study, type_labels[np.unique(types)]

@@ -12,8 +12,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy import sparse
 
+from ..._deconvolution.inputs.blocks import dense
 from ..._deconvolution.results.fits import Evidence
 from ..._labels import text_index
 from ..._messages import listing, warn
@@ -204,10 +204,10 @@ def table_contents(table: AnnData) -> Abundance:
     check_size(*table.shape)
     if table.X is None:
         raise ValueError("This table has no `X`, which is where its counts belong.")
-    counts = pd.DataFrame(_dense(table.X), text_index(table.obs_names), text_index(table.var_names))
+    counts = pd.DataFrame(dense(table.X), text_index(table.obs_names), text_index(table.var_names))
     is_effective = EFFECTIVE_LAYER in table.layers
     counts = checked_counts(counts, whole=not is_effective)
-    if is_effective and not np.allclose(counts, _dense(table.layers[EFFECTIVE_LAYER]), rtol=1e-5, atol=0):
+    if is_effective and not np.allclose(counts, dense(table.layers[EFFECTIVE_LAYER]), rtol=1e-5, atol=0):
         raise ValueError(
             f"`X` no longer holds the effective counts of the deconvolution. Restore it from "
             f"`layers[{EFFECTIVE_LAYER!r}]`, or call `scb.get.abundance` again."
@@ -286,9 +286,3 @@ def _from_blend(bulk: Data, slot: Mapping[str, Any], inherited: list[pd.Series])
 
 def _extended(covariates: pd.DataFrame, columns: list[pd.Series]) -> pd.DataFrame:
     return pd.concat([covariates, *(column.set_axis(covariates.index) for column in columns)], axis=1)
-
-
-def _dense(matrix: Any) -> np.ndarray:
-    """A small matrix of any kind that AnnData holds (backed, Dask, sparse), as floats."""
-    matrix = matrix.compute() if hasattr(matrix, "compute") else matrix[:]
-    return np.array(matrix.toarray() if sparse.issparse(matrix) else matrix, np.float64)

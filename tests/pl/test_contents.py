@@ -216,7 +216,7 @@ def test_variability_is_labelled_with_its_own_baseline(cells, fit):
     fit(table, "~ arm + disease", variability="~ C(arm, 'B') + disease")
     ax = scb.pl.credible_intervals(table, variability=True, selected_only=False)
     headings = {text.get_text() for text in ax.texts if text.get_gid() == "heading"}
-    assert headings == {"arm[A], A vs B", "arm[C], C vs B", "fibrosis against control"}
+    assert headings == {"Arm: A against B", "Arm: C against B", "fibrosis against control"}
 
 
 def test_few_samples_get_an_exact_p_value(bulk):

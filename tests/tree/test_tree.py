@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from scipy.cluster import hierarchy
 
 import sccomp_bayes as scb
-from sccomp_bayes._regression.problem import Effect
-from sccomp_bayes._regression.results.layers import LayerProblems, Share, pool
+from sccomp_bayes._regression.results.layers import LayerProblems
 from sccomp_bayes._slots.store.tree import read_tree
 from sccomp_bayes._tree.sources import from_linkage
 from sccomp_bayes._tree.tree import build_tree
@@ -79,7 +78,8 @@ def test_newick_has_a_layer_per_merge_with_lengths_and_per_level_without():
     assert layers(data) == [["ab", "c", "d", "e", "f"], ["abc", "d", "e", "f"]]
 
 
-def test_newick_labels(table):
+def test_newick_labels():
+    table = letters(["Epi (basal)", "CD4+ T", "NK/T", "B", "it's, odd: $x$", "NA"])
     expected = {"T (all)": {"CD4+ T", "NK/T"}, "the rest": {"Epi (basal)", "it's, odd: $x$"}}
     assert nodes(table, "((CD4+ T, NK/T)'T (all)', (Epi (basal), it's, odd: $x$)the rest, B, NA)") == expected
     assert nodes(table, "((CD4+_T,NK/T)'T (all)',('Epi (basal)','it''s, odd: $x$')'the rest',B,NA);") == expected
@@ -180,38 +180,6 @@ def test_scanpys_dendrogram_is_reused_unless_it_is_stale(cells):
     assert all(members - {types[1]} in found for members in lineages(cells).values())
 
 
-def test_pooling_by_hand():
-    def share(units, draws, diagnostics, estimate):
-        effect = Effect(
-            np.array(draws, np.float32)[:, None], np.array(diagnostics), np.array(estimate), np.ones(len(units))
-        )
-        return Share(np.array(units), effect, np.zeros((len(units), 2)))
-
-    # Node 7 is in both layers, with 2 and 4 draws; node 8 is in the second alone.
-    both = [
-        share([7], [[1, 3]], [[1.02], [100], [0.03]], [1.0]),
-        share([8, 7], [[0, 2, -2, -6], [0, 0, 0, 8]], [[1.0, 1.01], [50, 400], [0.01, 0.04]], [-1.0, 3.0]),
-    ]
-    found = pool(both, 1.0, None)
-    np.testing.assert_allclose(pool(both, 1.0, 0.0)["ppi"], [(1 + 1 / 4) / 2, 1 / 4])
-    np.testing.assert_allclose(pool(both, 1.0, 2.5)["ppi"], [(1 / 2 + 1 / 4) / 2, 1 / 4])
-    expected = {
-        "ppi": [(1 + 1 / 4) / 2, 3 / 4],
-        "coef": [(2 + 2) / 2, -1.5],
-        "lower": [0, -6],
-        "upper": [8, 2],
-        "coef_included": [(1 / 4 + 3 / 4 + 8 / 8) / (5 / 8), -2],
-        "lower_included": [1, -6],
-        "estimate": [2, -1],
-        "std_error": [np.sqrt(2), 1],
-        "r_hat": [1.02, 1.0],
-        "ess": [4 / (1 / 100 + 1 / 400), 50],
-        "ppi_error": [0.05 / 2, 0.01],
-    }
-    for name, values in expected.items():
-        np.testing.assert_allclose(found[name], values, err_msg=name)
-
-
 def test_layers_are_fitted_on_summed_counts_and_pooled(sampled):
     data = letters("fbdace")
     scb.tl.cell_type_tree(data, "(((a:1,b:1)ab:2,c:3)abc:2,((d:2,e:2)de:2,f:4)def:1);")
@@ -281,3 +249,10 @@ def test_lineages_in_a_mudata_are_those_of_the_counted_labels(cells, sampled):
     ]:
         scb.tl.dm_regression(data, "~ disease", within="lineage", mod=mod)
         assert scb.get.effects(data).set_index("cell_type")["lineage"].to_dict() == expected
+
+
+def test_a_summary_names_each_types_outermost_named_node(sampled):
+    data = letters()
+    scb.tl.cell_type_tree(data, "(((a,b)inner,c),((d,e)fine)outer,f);")
+    scb.tl.dm_regression(data, "~ x", tree=True)
+    assert scb.get.summary(data)["lineage"].fillna("").tolist() == ["inner", "inner", "", "outer", "outer", ""]

@@ -6,7 +6,7 @@ import pytest
 from artists import caption, labels, marks, shares_of, spans, star_places
 
 import sccomp_bayes as scb
-from sccomp_bayes.get._wording import effect_wordings
+from sccomp_bayes.get._wording import worded_effects
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def test_effects_are_worded_with_round_steps(cells, fit):
     )
     formula = "~ disease + age * cmv + follow_up_days + log(titre) + dose + scale(bmi)"
     fit(table, formula, model="published")
-    words = effect_wordings(table, scaled=True, key="dm_regression", mod=None)
+    words = worded_effects(table, scaled=True, key="dm_regression", mod=None)[1]
     assert {name: (one.label, round(one.step, 3)) for name, one in words.items()} == {
         "disease[fibrosis]": ("fibrosis against control", 1),
         "age": ("Age, per 10 years", 10),
@@ -56,7 +56,7 @@ def test_effects_are_worded_with_round_steps(cells, fit):
         "scale(bmi)": ("BMI, per SD", 1),
         "age:cmv[pos]": ("Interaction: Age (per 10 years) × CMV pos", 10),
     }
-    assert {one.step for one in effect_wordings(table, scaled=False, key="dm_regression", mod=None).values()} == {1}
+    assert {one.step for one in worded_effects(table, scaled=False, key="dm_regression", mod=None)[1].values()} == {1}
 
 
 def test_every_figure_of_effects_takes_the_users_words(cells):
@@ -203,7 +203,7 @@ def test_intervals_of_variability(cells, fit):
     ax = scb.pl.credible_intervals(table, variability=True, selected_only=False, included=False)
     [means] = [part.get_offsets()[:, 0] for part in ax.collections if part.get_gid() == "means"]
     np.testing.assert_allclose(np.sort(means), np.sort(scb.get.variability(table)["coef"]))
-    assert texts(ax, "heading") == ["fibrosis against control", "sex[male]"]
+    assert texts(ax, "heading") == ["fibrosis against control", "Sex: male against female"]
     assert "SD" in ax.get_xlabel()
     with pytest.raises(ValueError, match="Variability has no"):
         scb.pl.credible_intervals(table, variability=True, relative_to="total")
