@@ -106,6 +106,21 @@ def test_terms(tripled):
     assert by_type["variance_explained"][0] == pytest.approx(explained / (explained + 0.2**2), abs=0.1)
 
 
+def test_a_term_that_is_known_poorly_takes_no_variance_from_another():
+    samples = pd.DataFrame({"donor": [f"d{i // 6}" for i in range(60)], "on": np.resize([0, 1], 60)}).rename(index=str)
+    rng, age = np.random.default_rng(3), np.linspace(-1, 1, 10)
+    levels = rng.normal(0, 0.8, (10, 10))
+    levels -= np.outer(age, age @ levels) / (age @ age)  # no trend with age at all, so its corrected variance is < 0
+    shifts = levels.repeat(6, axis=0) + 0.5 * np.outer(samples["on"], np.eye(10)[0])
+    table = simulated(shifts, noise=0.1, samples=samples.assign(age=age.repeat(6)))
+    alone, adjusted = (
+        scb.get.terms(fitted(table, "~ on + (1|donor)", adjust=adjust), by_type=True).query("cell_type == 't0'")
+        for adjust in [None, "age"]
+    )
+    for shares in [alone["variance_explained"], adjusted["variance_explained"]]:
+        assert shares.iloc[0] / shares.iloc[-1] == pytest.approx((0.9 * 0.5 / 2) ** 2 / 0.1**2, rel=0.3)
+
+
 def test_random_terms_get_their_variance():
     samples = pd.DataFrame({"donor": [f"d{i // 4}" for i in range(160)], "time": np.resize([0, 1, 2, 3], 160)}).rename(
         index=str

@@ -85,8 +85,11 @@ def _fixed_variances(fit: Fit, estimates: Estimates, weights: np.ndarray) -> np.
     parts = []
     for position, term in enumerate(design.terms):
         others = [number for number, other in enumerate(design.terms) if not set(term) <= set(other)]
-        parts.append((explained([*others, position]) - explained(others)).clip(1e-12))
-    return parts / np.sum(parts, axis=0) * explained(list(range(len(design.terms)))).clip(0)
+        parts.append(explained([*others, position]) - explained(others))
+    # A term without an effect comes out below zero as often as not, and must not take that from the others.
+    total = explained(list(range(len(design.terms)))) - np.minimum(parts, 0).sum(axis=0)
+    shares = np.maximum(parts, 1e-12)
+    return shares / shares.sum(axis=0) * total.clip(0)
 
 
 def _other_variances(scatter: Scatter, weights: np.ndarray, fit: Fit) -> np.ndarray:
