@@ -29,7 +29,7 @@ def test_docstring_example(call, tmp_path, monkeypatch):
 
 
 @needs_manual
-@pytest.mark.parametrize("page", ["index", "results", "questions", "reporting"])
+@pytest.mark.parametrize("page", ["index", "results", "questions", "reporting", "designs", "tree"])
 def test_guide_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8"), re.DOTALL)
