@@ -1,3 +1,4 @@
+import math
 import os
 import subprocess
 import sys
@@ -7,12 +8,13 @@ import numba
 import pytest
 
 from sccomp_bayes._compute import tasks
-from sccomp_bayes._compute.jit import kernel, subroutine
+from sccomp_bayes._compute.jit import kernel, leaf, lean_kernel, subroutine
+from sccomp_bayes._compute.vecmath import log_rising
 
 SCRIPT = """
-from sccomp_bayes._compute.jit import kernel
+from sccomp_bayes._compute.jit import lean_kernel
 
-@kernel
+@lean_kernel
 def double(x):
     return 2 * x
 
@@ -24,6 +26,17 @@ def test_functions_of_other_libraries_compile():
     made = {}
     exec("def f(x): return x + 1", made)  # as numba makes a jitclass's constructor: it has no module
     assert numba.njit(made["f"])(1) == 2
+
+
+def test_a_lean_kernels_copy_of_a_callee_is_not_the_one_that_other_code_runs():
+    @leaf
+    def too_long_to_inline(unused, x):
+        return log_rising(x, 1.0)[0] + log_rising(x + 1, 1.0)[0] + log_rising(x + 2, 1.0)[0] + log_rising(x + 3, 1.0)[0]
+
+    def call(x):
+        return too_long_to_inline(7.0, x)
+
+    assert [lean_kernel(call)(1.0), numba.njit(call)(1.0)] == pytest.approx([math.log(24)] * 2)
 
 
 def test_a_damaged_or_unwritable_cache_costs_one_compile(tmp_path):

@@ -16,24 +16,27 @@ def in_a_loop(function, x):
     return result
 
 
+@numba.njit
+def log_rising(a, y):
+    return vecmath.log_rising(a, y)
+
+
 def test_exp_over_its_whole_range():
     x = np.random.default_rng(0).uniform(-700, 700, 100_000)
     np.testing.assert_allclose(in_a_loop(vecmath.exp, x), np.exp(x), rtol=2e-14)
-    assert vecmath.exp(1e9) == pytest.approx(math.exp(700))
-    assert math.isnan(vecmath.exp(math.nan))
+    np.testing.assert_allclose(in_a_loop(vecmath.exp, np.array([1e9, math.nan])), [math.exp(700), math.nan])
 
 
-@pytest.mark.parametrize(("function", "dtype", "span", "rtol"), [("log", "f8", 700, 1e-13), ("log32", "f4", 80, 5e-7)])
-def test_log_over_its_whole_range(function, dtype, span, rtol):
+def test_log_over_its_whole_range():
     rng = np.random.default_rng(0)
-    x = np.exp(np.r_[rng.uniform(-span, span, 50_000), rng.normal(0, 0.3, 50_000)]).astype(dtype)
-    np.testing.assert_allclose(in_a_loop(getattr(vecmath, function), x), np.log(x.astype(float)), rtol=rtol)
+    x = np.exp(np.r_[rng.uniform(-700, 700, 50_000), rng.normal(0, 0.3, 50_000)])
+    np.testing.assert_allclose(in_a_loop(vecmath.log, x), np.log(x), rtol=1e-13)
 
 
 @pytest.mark.parametrize("y", [0, 1, 2, 7, 300, 20_000])
 def test_log_rising_is_a_sum_of_logs_for_whole_counts(y):
     for a in np.geomspace(1e-150, 1e70, 400):
-        value, slope = vecmath.log_rising(a, float(y))
+        value, slope = log_rising(a, float(y))
         assert value == pytest.approx(np.log(a + np.arange(y)).sum(), rel=1e-12, abs=1e-8)
         assert a * slope == pytest.approx((a / (a + np.arange(y))).sum(), rel=1e-4, abs=1e-9)
 
@@ -41,4 +44,4 @@ def test_log_rising_is_a_sum_of_logs_for_whole_counts(y):
 def test_log_rising_for_fractional_and_huge_counts():
     for a, y in np.exp(np.random.default_rng(0).uniform([-20, -5], [9, 20], (2000, 2))):
         expected = special.gammaln(a + y) - special.gammaln(a)
-        assert vecmath.log_rising(a, y)[0] == pytest.approx(expected, rel=1e-12, abs=1e-8)
+        assert log_rising(a, y)[0] == pytest.approx(expected, rel=1e-12, abs=1e-8)

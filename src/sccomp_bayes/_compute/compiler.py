@@ -7,10 +7,14 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from llvmlite import binding as llvm
 from numba.core import caching, codegen, compiler, compiler_machinery, serialize
 
 from .._messages import logger
 from .tasks import checkpoint
+
+# numba's steps for what code that allocates nothing does not have: `with`, comprehensions and array expressions.
+_NOT_FOR_LOOPS = {"with_lifting", "inline_closure_likes", "nopython_rewrites"}
 
 
 @cache
@@ -30,11 +34,35 @@ class _Checkpoint(compiler_machinery.AnalysisPass):
         return False
 
 
-class _Callee(codegen.JITCodeLibrary):
-    """Of a function that only kernels call. Each kernel optimises and assembles its own copy, so this one is neither.
+class _Library(codegen.JITCodeLibrary):
+    """Code that is optimised only once it is linked. Were numba to rename these steps, it would only compile slower."""
 
-    Were numba to rename these steps, compiling would only be slower.
-    """
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+
+class _LeanKernel(_Library):
+    """Of a kernel without reference counts. numba's first round of optimising is there to prune those."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == llvm.Linkage.linkonce_odr:  # a callee
+                # LLVM then drops the many arguments that it does not use. Not "internal": that keeps its name, by
+                # which other compiled code would reach this changed copy.
+                function.linkage = "private"
+                if not function.name.startswith("_ZN5numba") and b"alwaysinline" not in b"".join(function.attributes):
+                    function.add_function_attribute("noinline")  # one huge function takes longer than its parts
+            elif function.name.startswith("_ZN7cpython"):  # unpacks the arguments, once a call
+                function.add_function_attribute("noinline")
+                function.add_function_attribute("optnone")
+        tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+        tuning.loop_vectorization, tuning.slp_vectorization, tuning.loop_unrolling = True, False, False
+        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
+class _Callee(_Library):
+    """Of a function that only kernels call. It is neither optimised nor assembled: each kernel does that to a copy."""
 
     def _optimize_final_module(self) -> None:
         pass
@@ -55,8 +83,12 @@ class StoppableCompiler(compiler.CompilerBase):
 
     def compile_extra(self, function: Any) -> Any:
         """Compile one function, while numba holds its lock."""
-        if self.state.flags.no_cpython_wrapper and self.state.library is None:
-            self.state.library = _Callee(self.state.targetctx.codegen(), function.__qualname__)
+        state, flags = self.state, self.state.flags
+        if state.library is None and flags.no_cpython_wrapper:
+            state.library = _Callee(state.targetctx.codegen(), function.__qualname__)
+        elif state.library is None and not flags.nrt:
+            state.library = _LeanKernel(state.targetctx.codegen(), function.__qualname__)
+            state.library.enable_object_caching()
         # Each full collection would walk all the user's objects too, for a seventh of the wait.
         collecting = gc.isenabled()
         gc.disable()
@@ -66,11 +98,16 @@ class StoppableCompiler(compiler.CompilerBase):
             if collecting:
                 gc.enable()
 
+    # Python keeps its frames in chunks of 16 KB, which it maps and unmaps whenever a call crosses the edge of one.
+    # numba's deep calls do so 100,000 times. A frame of just over 512 KB opens a chunk with as much room to spare.
+    compile_extra.__code__ = compile_extra.__code__.replace(co_stacksize=2**16)
+
     def define_pipelines(self) -> list[Any]:
         """The steps of compiling one function. numba does not ask for them if it finds the function on disk."""
         _explain_the_wait()
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.passes = [step for own in pipeline.passes for step in [(_Checkpoint, "stop if interrupted"), own]]
+        needed = [step for step in pipeline.passes if self.state.flags.nrt or step[0].name() not in _NOT_FOR_LOOPS]
+        pipeline.passes = [step for own in needed for step in [(_Checkpoint, "stop if interrupted"), own]]
         pipeline.finalize()
         return [pipeline]
 

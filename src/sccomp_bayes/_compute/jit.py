@@ -14,8 +14,8 @@ from .compiler import DiskCache, StoppableCompiler
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": StoppableCompiler}
+_SHARED = ("compiler.py", "gamma.py", "jit.py", "least_squares.py", "vecmath.py")
 # Without "nnan" and "ninf", so that a NaN still fails an acceptance test.
-_SHARED = ("jit.py", "least_squares.py", "vecmath.py")
 _FAST = {"contract", "reassoc", "nsz", "arcp"}
 _njit: Any = numba.njit  # its type hints lack the options that trim compile time
 
@@ -61,5 +61,8 @@ def inlined(function: Function) -> Function:
 
 
 def elementwise(function: Function) -> Function:
-    """Compile scalar arithmetic, in the order written, into the loops that call it, so that they vectorise."""
-    return cast(Function, _njit(function, forceinline=True, fastmath={"contract"}, **_OPTIONS))
+    """Compile scalar arithmetic, in the order written, into the loops that call it, so that they vectorise.
+
+    Write a square as `x ** 2.0`: numba makes a loop of `x ** 2`, which stops that.
+    """
+    return cast(Function, _njit(function, no_cpython_wrapper=True, forceinline=True, fastmath={"contract"}, **_OPTIONS))

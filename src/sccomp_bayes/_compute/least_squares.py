@@ -66,7 +66,7 @@ def draw_regression(
             sums[a, groups[i]] += weighted[i] * slopes[i]
         for g in range(n_groups):
             shares[g] = sums[a, g] / group_precision[g]
-        for b in range(min(a + 1, size)):
+        for b in range(a + (a < size)):
             total = prior_precision[a] if a == b else 0.0
             for i in range(n):
                 total += weighted[i] * design[b, i]
@@ -74,7 +74,7 @@ def draw_regression(
                 total -= shares[g] * sums[b, g]
             for c in range(b):
                 total -= root[a, c] * root[b, c]
-            root[a, b] = 1 / math.sqrt(max(total, 1e-12)) if a == b else total * root[b, b]
+            root[a, b] = 1 / math.sqrt(1e-12 if total < 1e-12 else total) if a == b else total * root[b, b]
     for a in range(size - 1, -1, -1):
         centre, noisy = root[size, a], root[size, a] + rng.standard_normal()
         for b in range(a + 1, size):

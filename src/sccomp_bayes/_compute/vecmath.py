@@ -13,8 +13,6 @@ _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 _ROOT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
-_ROOT_HALF_BITS32 = int(np.float32(0.5**0.5).view(np.int32))
-f32 = np.float32
 
 
 def _reinterpret(source: Any, target: Any) -> Any:
@@ -28,8 +26,6 @@ def _reinterpret(source: Any, target: Any) -> Any:
 
 _bits = _reinterpret(types.float64, types.int64)
 _from_bits = _reinterpret(types.int64, types.float64)
-_bits32 = _reinterpret(types.float32, types.int32)
-_from_bits32 = _reinterpret(types.int32, types.float32)
 
 
 @elementwise
@@ -58,16 +54,6 @@ def log(x: float) -> float:
     z2 = z * z
     series = 2 + z * (2 / 3) + z2 * (2 / 5 + z * (2 / 7) + z2 * (2 / 9 + z * (2 / 11) + z2 * (2 / 13 + z * (2 / 15))))
     return (_from_bits(power + _ROUNDER_BITS) - _ROUNDER) * _LN2 + s * series
-
-
-@elementwise
-def log32(x: Any) -> Any:
-    """Natural logarithm of a positive, normal float32, at twice the pace of `log`."""
-    power = np.int32(np.int32(_bits32(x) - _ROOT_HALF_BITS32) >> 23)
-    mantissa = _from_bits32(np.int32(_bits32(x) - (power << 23)))
-    s = (mantissa - f32(1)) / (mantissa + f32(1))
-    z = s * s
-    return f32(power) * f32(_LN2) + s * (f32(2) + z * (f32(2 / 3) + z * (f32(2 / 5) + z * f32(2 / 7))))
 
 
 @elementwise

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
+from ...._compute.gamma import standard_gamma
 from ...._compute.jit import inlined, leaf, lean_kernel
 from ...._compute.vecmath import exp, log_rising
 from .spike_slab import Slab, draw_selection
@@ -67,7 +68,7 @@ def _log_prior_ratio(state: State, work: Work, slab: Slab, j: int) -> float:
     result = 0.0
     for r in range(len(slab.precision)):
         precision = 1 / state.slab_variance[j] if r else slab.precision[0]
-        result -= 0.5 * precision * (work.coef[j, r] ** 2 - state.coef[j, r] ** 2)
+        result -= 0.5 * precision * (work.coef[j, r] ** 2.0 - state.coef[j, r] ** 2.0)
         if work.included[j, r] != state.included[j, r]:
             odds = slab.inclusion[r] * math.sqrt(precision) / (1 - slab.inclusion[r])
             result += math.log(odds) if work.included[j, r] else -math.log(odds)
@@ -106,7 +107,7 @@ def move_type(
 ) -> None:
     """Propose all of a type's indicators and coefficients at once. Given the rates, types are independent."""
     # Now and then a short step, for likelihoods that are flat on one side, as with a group of zeros.
-    damping = (30.0 if climb else exp(6 * rng.random() ** 2 - 2.5)) / len(data.cells)
+    damping = (30.0 if climb else exp(6 * rng.random() ** 2.0 - 2.5)) / len(data.cells)
     # And now and then a wide one: from the tails, a narrow proposal is refused, as it could not lead back.
     power = 0.2 + 0.4 * rng.random() if rng.random() < 0.25 else 1.0
     backwards, log_ratio = rng.random() < 0.5, 0.0
@@ -135,9 +136,9 @@ def move_ridge(
     centre = square = 0.0
     for i in range(n_samples):
         centre += data.design[r, i] / n_samples if r else 0.0
-        square += data.design[r, i] ** 2
+        square += data.design[r, i] ** 2.0
     step = rng.standard_normal() * math.exp(1 + 1.5 * rng.random())
-    step /= math.sqrt(n_types * (square - n_samples * centre**2))
+    step /= math.sqrt(n_types * (square - n_samples * centre**2.0))
     log_ratio = -log_likelihood(terms, data.cells, work.totals)
     for j in range(n_types):
         for column in range(size):
@@ -158,7 +159,7 @@ def draw_rates(rng: Generator, data: Data, terms: Terms, work: Work) -> None:
     for i in range(len(data.cells)):
         total = work.totals[i]
         # A gamma draw of tiny shape underflows, but this form of its log does not.
-        log_odds = math.log(rng.standard_gamma(data.cells[i]) / rng.standard_gamma(total + 1))
+        log_odds = math.log(standard_gamma(rng, data.cells[i]) / standard_gamma(rng, total + 1))
         log_odds -= math.log(1 - rng.random()) / total
         work.rates[i] = log_odds if log_odds > 40 else math.log1p(math.exp(log_odds))
 
@@ -169,8 +170,8 @@ def move_slab_variance(rng: Generator, data: Data, state: State, j: int) -> None
     shape, scale = data.slab_shape, data.slab_scale
     for r in range(1, state.coef.shape[1]):
         shape += 0.5 * state.included[j, r]
-        scale += 0.5 * state.coef[j, r] ** 2
-    state.slab_variance[j] = min(scale / rng.standard_gamma(shape), 1e12)
+        scale += 0.5 * state.coef[j, r] ** 2.0
+    state.slab_variance[j] = min(scale / standard_gamma(rng, shape), 1e12)
 
 
 @lean_kernel

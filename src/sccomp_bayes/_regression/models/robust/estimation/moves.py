@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
+from ....._compute.gamma import standard_gamma
 from ....._compute.jit import leaf, lean_kernel
 from ....._compute.least_squares import Regression, draw_regression
 from ....._compute.vecmath import log
@@ -43,14 +44,14 @@ def move_scales(
     (n_types, n_samples), n_factors, residual = data.value.shape, len(work.loadings), work.residuals[row]
     groups, slopes, n_groups = data.groups[term], data.slopes[term], data.n_groups[term]
     sums, group_weights = work.group_sums, work.group_weights
-    noise_centre = between_centre = -0.5 * math.log(max(row - n_types, 0) + 1.0)
+    noise_centre = between_centre = 0.0 if row < n_types else -0.5 * math.log(row - n_types + 1.0)
     noise_spread = between_spread = priors.factor_spread
     n_loadings, loading_squares = n_factors if row < n_types else 0, 0.0
     if row < n_types:
         noise_centre, noise_spread = state.pool_centre[0], math.exp(state.pool_scatter[0])
         between_centre, between_spread = state.pool_centre[1 + term], math.exp(state.pool_scatter[1 + term])
     for k in range(n_loadings):
-        loading_squares += state.coef[row, k] ** 2
+        loading_squares += state.coef[row, k] ** 2.0
 
     current = -np.inf
     for step in range(3 if n_groups else 2):  # the first only weighs the present scales
@@ -59,7 +60,7 @@ def move_scales(
         jump = 2.4 * rng.standard_normal() / math.sqrt(2 * (n_groups if step == 2 else n_samples) * rng.random() + 4)
         noise, between = noise + jump * (step == 1), between + jump * (step == 2)
         noise_variance, offset_variance = math.exp(2 * noise), math.exp(2 * between)
-        twice = -(((noise - noise_centre) / noise_spread) ** 2) - ((between - between_centre) / between_spread) ** 2
+        twice = -(((noise - noise_centre) / noise_spread) ** 2.0) - ((between - between_centre) / between_spread) ** 2.0
         twice -= 2 * n_loadings * noise + loading_squares / noise_variance
         for i in range(n_samples):
             weight[i] = 1 / (work.measured[i] + noise_variance * work.relative[i])
@@ -132,7 +133,7 @@ def move_tails(rng: Generator, data: Data, priors: NoisePriors, state: State, wo
         work.shapes[data.strata[i]] += 0.5
         work.rates[data.strata[i]] += 0.5 * squares[i] * state.sample_weight[i]
     for s in range(len(work.shapes)):
-        state.stratum_weight[j, s] = rng.standard_gamma(work.shapes[s]) / work.rates[s]
+        state.stratum_weight[j, s] = standard_gamma(rng, work.shapes[s]) / work.rates[s]
     for i in range(n_samples):
         work.sample_squares[i] += squares[i] * state.stratum_weight[j, data.strata[i]]
 
@@ -146,13 +147,13 @@ def move_sample_weights(rng: Generator, data: Data, priors: NoisePriors, state: 
     for i in range(len(state.sample_weight)):
         squares, stratum = work.sample_squares[i], data.strata[i]
         for row in range(len(state.coef), n_rows):
-            squares += work.residuals[row, i] ** 2 / work.variances[row]
+            squares += work.residuals[row, i] ** 2.0 / work.variances[row]
         rate = shape * state.stratum_rate[stratum] + squares / 2
-        state.sample_weight[i], work.sample_squares[i] = rng.standard_gamma(shape + n_rows / 2) / rate, 0.0
+        state.sample_weight[i], work.sample_squares[i] = standard_gamma(rng, shape + n_rows / 2) / rate, 0.0
         work.shapes[stratum] += shape
         work.rates[stratum] += shape * state.sample_weight[i]
     for s in range(len(work.shapes)):
-        state.stratum_rate[s] = rng.standard_gamma(work.shapes[s]) / work.rates[s]
+        state.stratum_rate[s] = standard_gamma(rng, work.shapes[s]) / work.rates[s]
 
 
 @leaf
@@ -161,16 +162,16 @@ def move_pools(rng: Generator, priors: NoisePriors, state: State) -> None:
     n_types = len(state.coef)
     for part in range(len(state.scale)):
         scatter, total, squares = state.pool_scatter[part], 0.0, 0.0
-        weight, centre_weight = math.exp(-2 * scatter), 1 / priors.centre_spread**2
+        weight, centre_weight = math.exp(-2 * scatter), 1 / priors.centre_spread**2.0
         for j in range(n_types):
             total += state.scale[part, j]
         precision, linear = n_types * weight + centre_weight, total * weight + priors.centre * centre_weight
         state.pool_centre[part] = (linear + math.sqrt(precision) * rng.standard_normal()) / precision
         for j in range(n_types):
-            squares += (state.scale[part, j] - state.pool_centre[part]) ** 2
-        step = 2.4 * rng.standard_normal() / math.sqrt(2 * n_types + 1 / priors.scatter_spread**2)
+            squares += (state.scale[part, j] - state.pool_centre[part]) ** 2.0
+        step = 2.4 * rng.standard_normal() / math.sqrt(2 * n_types + 1 / priors.scatter_spread**2.0)
         gain = 0.5 * squares * weight * (1 - math.exp(-2 * step)) - n_types * step
-        if rng.random() < math.exp(gain - step * (scatter + step / 2 - priors.scatter) / priors.scatter_spread**2):
+        if rng.random() < math.exp(gain - step * (scatter + step / 2 - priors.scatter) / priors.scatter_spread**2.0):
             state.pool_scatter[part] += step
 
 
@@ -239,7 +240,7 @@ def _record_type(room: Regression, work: Work, record: Record, draw: int, j: int
             for c in range(b, a):
                 entry -= room.root[first + a, first + c] * inverse[c, b]
             inverse[a, b] = entry * room.root[first + a, first + a]
-            total += inverse[a, b] ** 2 if b else 0.0
+            total += inverse[a, b] ** 2.0 if b else 0.0
             for c in range(b + 1):
                 record.covariance_sum[j, b, c] += inverse[a, b] * inverse[a, c]
     record.variance[draw, j], record.noise_scale[draw, j] = total, math.sqrt(work.variances[j])

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
+from ....._compute.gamma import standard_gamma
 from ....._compute.jit import elementwise, inlined, leaf, lean_kernel
 from ....._compute.least_squares import Regression, draw_regression
 from ....._compute.vecmath import exp, log
@@ -23,34 +24,34 @@ def _masses(x: float, variance: float, pull: float, share: float, size: float, g
     """Running sums over the kinds of effect: the chance of each, times the density that it gives the residual `x`."""
     free, rise = 1 - abs(pull), pull if pull > 0 else 0.0
     either = free * share * (1 - grid.wide_share) / 2
-    none, typical = 1 / math.sqrt(variance), 1 / math.sqrt(variance + (grid.size_variation * size) ** 2)
-    any_size = 1 / math.sqrt(variance + (grid.wide_multiple * size) ** 2)
-    absent = free * (1 - share) * none * exp(-0.5 * (x * none) ** 2)
-    up = absent + (either + rise) * typical * exp(-0.5 * ((x - size) * typical) ** 2)
-    down = up + (either + rise - pull) * typical * exp(-0.5 * ((x + size) * typical) ** 2)
-    return absent, up, down, down + free * share * grid.wide_share * any_size * exp(-0.5 * (x * any_size) ** 2)
+    none, typical = 1 / math.sqrt(variance), 1 / math.sqrt(variance + (grid.size_variation * size) ** 2.0)
+    any_size = 1 / math.sqrt(variance + (grid.wide_multiple * size) ** 2.0)
+    absent = free * (1 - share) * none * exp(-0.5 * (x * none) ** 2.0)
+    up = absent + (either + rise) * typical * exp(-0.5 * ((x - size) * typical) ** 2.0)
+    down = up + (either + rise - pull) * typical * exp(-0.5 * ((x + size) * typical) ** 2.0)
+    return absent, up, down, down + free * share * grid.wide_share * any_size * exp(-0.5 * (x * any_size) ** 2.0)
 
 
 @elementwise
 def _effect_of(kind: int, size: float, grid: Grid) -> tuple[float, float]:
     """Its mean and variance."""
     sd = 0.0 if kind == ABSENT else grid.wide_multiple if kind == WIDE else grid.size_variation
-    return size * ((kind == UP) - (kind == DOWN)), (sd * size) ** 2
+    return size * ((kind == UP) - (kind == DOWN)), (sd * size) ** 2.0
 
 
 @elementwise
 def _log_prior(grid: Grid, pattern: Pattern, n_blocks: int) -> float:
     """Of its breadth, share, block and size."""
     usual = (1 - grid.small_chance) * math.exp(
-        -0.5 * ((pattern.log_size - math.log(grid.size)) / grid.size_spread) ** 2
+        -0.5 * ((pattern.log_size - math.log(grid.size)) / grid.size_spread) ** 2.0
     )
     small = grid.small_chance * math.exp(
-        -0.5 * ((pattern.log_size - math.log(grid.small_size)) / grid.size_spread) ** 2
+        -0.5 * ((pattern.log_size - math.log(grid.small_size)) / grid.size_spread) ** 2.0
     )
     of_size = math.log(usual + small + 1e-300)
     return (
         of_size
-        + grid.log_prior[pattern.breadth, pattern.share, min(pattern.block, 1)]
+        + grid.log_prior[pattern.breadth, pattern.share, int(pattern.block > 0)]
         - math.log(n_blocks - 1.0) * (pattern.block > 0)
     )
 
@@ -65,9 +66,9 @@ def log_target(evidence: Evidence, grid: Grid, blocks: Blocks, pattern: Pattern,
         1 + breadth,
     )
     total = _log_prior(grid, pattern, len(blocks.pull)) - 0.5 * len(state.scores) * math.log(score_variance)
-    total -= 0.5 * (pattern.log_noise / evidence.common_spread + evidence.common_spread / 2) ** 2
+    total -= 0.5 * (pattern.log_noise / evidence.common_spread + evidence.common_spread / 2) ** 2.0
     for k in range(len(state.scores)):
-        total -= 0.5 * state.scores[k] ** 2 / score_variance
+        total -= 0.5 * state.scores[k] ** 2.0 / score_variance
     for j in range(len(pull)):
         variance = noise * state.variance[j] + breadth * evidence.own_variance[j]
         masses.absent[j], masses.up[j], masses.down[j], masses.wide[j] = _masses(
@@ -108,12 +109,12 @@ def propose(
         # Each is 0 half of the time, and else anything.
         breadth = int(rng.random() * (n_breadths - 1)) + 1 if rng.random() < 0.5 else 0
         share = int(rng.random() * (n_shares - 1)) + 1 if rng.random() < 0.5 else 0
-        hastings += (min(breadth, 1) - min(pattern.breadth, 1)) * math.log(n_breadths - 1.0)
-        hastings += (min(share, 1) - min(pattern.share, 1)) * math.log(n_shares - 1.0)
+        hastings += ((breadth > 0) - (pattern.breadth > 0)) * math.log(n_breadths - 1.0)
+        hastings += ((share > 0) - (pattern.share > 0)) * math.log(n_shares - 1.0)
     if move == SIZE:
         log_size += 4 * grid.size_spread * rng.random() * rng.standard_normal()
     if move == NOISE:
-        log_noise += 2.4 * rng.standard_normal() / math.sqrt(n_types / 2 + 1 / evidence.common_spread**2)
+        log_noise += 2.4 * rng.standard_normal() / math.sqrt(n_types / 2 + 1 / evidence.common_spread**2.0)
     if move == SHIFT and evidence.n_shifts:  # to where another type would be the unchanged one
         one, other = int(rng.random() * n_types), int(rng.random() * n_types)
         shifted = evidence.lineages[one]
@@ -296,10 +297,10 @@ def move_effects(
         variance, degrees = noise * state.variance[j], evidence.degrees[j]
         share = variance * room.weight[j]
         error = share * (room.y[j] - evidence.estimate[j] + state.residual[j])
-        error += math.sqrt(max(variance * (1 - share), 0.0)) * rng.standard_normal()
+        error += math.sqrt(0.0 if share > 1 else variance * (1 - share)) * rng.standard_normal()
         effects[j] = work.residual[j] + state.residual[j] - error if work.kinds[j] or breadth else 0.0
         squared = (degrees - 2) * evidence.own_variance[j] + error * error / noise
-        state.variance[j] = squared / (2 * rng.standard_gamma((degrees + 1) / 2))
+        state.variance[j] = squared / (2 * standard_gamma(rng, (degrees + 1) / 2))
 
 
 @lean_kernel
