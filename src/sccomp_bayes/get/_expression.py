@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from .._arguments import check_share
+from .._compute.tasks import Workers
 from .._deconvolution.inputs.samples import sample_batches
 from .._deconvolution.results.expression import split_by_type
 from .._deconvolution.results.fits import checksums
@@ -94,6 +95,7 @@ def differential_expression(
     *,
     adjust: str | Sequence[str] | None = None,
     fdr: float = 0.05,
+    n_jobs: int | None = None,
     mod: str | None = None,
     key: str = KEY,
 ) -> pd.DataFrame:
@@ -113,6 +115,7 @@ def differential_expression(
         Further columns, such as sex, batch, or the donor in a paired design. They may change a gene in all types alike.
     fdr
         The false discovery rate at which changes are `selected`.
+    {n_jobs}
     {mod}
     {key}
 
@@ -141,7 +144,7 @@ def differential_expression(
     from .._deconvolution.results.differential import changes_by_type
 
     check_share("fdr", fdr, 0.05)
-    target = resolve(data, mod)
+    target, workers = resolve(data, mod), Workers(n_jobs)
     blend, abundance = read_blend(target, key), read_abundance(target, key, data)
     if (evidence := abundance.evidence()) is None:
         raise ValueError(
@@ -162,7 +165,8 @@ def differential_expression(
     read = (blend.fits.is_counts * len(blend.genes) / blend.fits.total)[rows]
     found = make_comparable(evidence, problem.x, tested, problem.groups)
     doubt = np.sqrt(found.systematic.diagonal(axis1=1, axis2=2)[:, tested])
-    changes = changes_by_type(values[:, genes], found.amounts, problem.x[:, tested], problem.x[:, ~tested], read, doubt)
+    x, others = problem.x[:, tested], problem.x[:, ~tested]
+    changes = changes_by_type(values[:, genes], found.amounts, x, others, read, doubt, workers)
 
     axes = {"covariate": [effect.name for effect in study.design.effects()], "cell_type": blend.cell_types}
     axes["gene"] = text_index(bulk.gene_names[genes])

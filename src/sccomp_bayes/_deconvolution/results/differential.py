@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from ..._compute.tasks import checkpoint
+from ..._compute.tasks import Workers
 
 _OFFSET = 0.05  # the average gene is 1
 _PRIOR_FREEDOM = 4.0  # with which a gene borrows the scatter of all genes
 _OWN_ERROR, _HANDED_OVER = 0.05, 0.3  # the least error of a type's amount, and how much of one falls on another type
 _INFLATION = 1.3  # of the variances, since the amounts are estimates too
-_GENES_A_BLOCK = 500
+_NUMBERS_A_BLOCK = 500_000  # of weighted columns, which then stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,13 @@ class Changes:
 
 
 def changes_by_type(
-    values: np.ndarray, amounts: np.ndarray, x: np.ndarray, others: np.ndarray, read: np.ndarray, doubt: np.ndarray
+    values: np.ndarray,
+    amounts: np.ndarray,
+    x: np.ndarray,
+    others: np.ndarray,
+    read: np.ndarray,
+    doubt: np.ndarray,
+    workers: Workers,
 ) -> Changes:
     """Fit `values = sum over types of amounts * (baseline + x @ change)` for each gene, by relative errors.
 
@@ -40,12 +46,12 @@ def changes_by_type(
     """
     (n_samples, n_types), n_columns = amounts.shape, x.shape[1]
     design = np.hstack([amounts, *(amounts * column[:, None] for column in x.T)])
-    others = others - others.mean(axis=0)
-    freedom = n_samples - np.linalg.matrix_rank(np.hstack([design, others]))
-    parts = [
-        _weighted_fit(values[:, start : start + _GENES_A_BLOCK].T.astype(np.float64), design, others, read)
-        for start in range(0, values.shape[1], _GENES_A_BLOCK)
-    ]
+    columns = np.ascontiguousarray(np.hstack([design, others - others.mean(axis=0)]).T)
+    freedom = n_samples - np.linalg.matrix_rank(columns)
+    step = max(_NUMBERS_A_BLOCK // columns.size, 1)
+    blocks = (values[:, start : start + step].T for start in range(0, values.shape[1], step))
+    with workers:
+        parts = list(workers.map(_weighted_fit, ((block, columns, design.shape[1], read) for block in blocks)))
     coefficients, unscaled, squares = (np.concatenate(part) for part in zip(*parts, strict=True))
     scatter = (squares + _PRIOR_FREEDOM * np.median(squares) / freedom) / (freedom + _PRIOR_FREEDOM)
     coefficients = coefficients.T.reshape(1 + n_columns, n_types, -1)
@@ -63,21 +69,24 @@ def changes_by_type(
 
 
 def _weighted_fit(
-    values: np.ndarray, design: np.ndarray, others: np.ndarray, read: np.ndarray
+    values: np.ndarray, columns: np.ndarray, size: int, read: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For genes × samples: the coefficients, their variances for a scatter of 1, and the residual sum of squares."""
-    checkpoint()
-    size, mean = design.shape[1], values.mean(axis=1, keepdims=True)
+    """For genes × samples: the first `size` coefficients, their variances for a scatter of 1, and the residual squares.
+
+    The other `columns` scale the expected value.
+    """
+    values, diagonal = np.ascontiguousarray(values, np.float64), np.arange(len(columns))
+    mean, weighted = values.mean(axis=1, keepdims=True), np.empty((len(values), *columns.shape))
     expected = (values + mean) / 2
     for _ in range(3):
         # A scatter of 15% between samples, beside counting noise.
         roots = 1 / np.sqrt((0.15 * (expected + _OFFSET)) ** 2 + read * (expected + read))
-        columns = np.concatenate([roots[:, :, None] * design, (roots * expected)[:, :, None] * others], axis=2)
-        information = columns.transpose(0, 2, 1) @ columns
-        information += 1e-9 * np.trace(information, axis1=1, axis2=2)[:, None, None] * np.eye(columns.shape[2])
-        covariance = np.linalg.inv(information)
-        coefficients = covariance @ (columns.transpose(0, 2, 1) @ (roots * values)[:, :, None])
-        fitted = (columns @ coefficients)[:, :, 0] / roots
+        np.multiply(roots[:, None], columns, out=weighted)
+        weighted[:, size:] *= expected[:, None]
+        information = weighted @ weighted.transpose(0, 2, 1)
+        information[:, diagonal, diagonal] += 1e-9 * np.trace(information, axis1=1, axis2=2)[:, None]
+        coefficients = np.linalg.solve(information, weighted @ (roots * values)[:, :, None])[:, :, 0]
+        fitted = coefficients[:, :size] @ columns[:size] + expected * (coefficients[:, size:] @ columns[size:])
         expected = 0.95 * np.maximum(fitted, 0) + 0.05 * np.minimum(mean, values + 0.1 * mean)
-    variances = covariance.diagonal(axis1=1, axis2=2)
-    return coefficients[:, :size, 0], variances[:, :size], ((roots * (values - fitted)) ** 2).sum(axis=1)
+    variances = np.linalg.inv(information)[:, diagonal[:size], diagonal[:size]]
+    return coefficients[:, :size], variances, ((roots * (values - fitted)) ** 2).sum(axis=1)
