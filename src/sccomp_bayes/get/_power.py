@@ -37,8 +37,8 @@ def power(
     """The chance that a new study of two groups would find a change in each cell type, judged from a pilot.
 
     Studies are simulated with the pilot's proportions, variation and numbers of cells, with one sample for each donor,
-    and fitted as yours would be. That takes a few seconds for each size. For deconvolved fractions, the power is that of
-    a study in which expression within the cell types does not change. Any such change lowers it.
+    and fitted as yours would be. That takes a few seconds for each size. For deconvolved fractions, it assumes that
+    expression within the cell types does not change. Any such change lowers the power.
 
     Parameters
     ----------

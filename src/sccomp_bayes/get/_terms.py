@@ -37,7 +37,7 @@ def terms(
         For a tested term: the probability that any of its levels or columns has an effect. No baseline is involved.
     `variance_explained`
         Its share of the variance of the log-ratios between samples, without the noise of counting. The shares sum to
-        1, over the terms.
+        1, over the terms. Another seed moves one by up to about 0.04.
 
     Examples
     --------
