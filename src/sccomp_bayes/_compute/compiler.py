@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from llvmlite import binding as llvm
+from llvmlite import ir
 from numba.core import caching, codegen, compiler, compiler_machinery, serialize
 
 from .._messages import logger
@@ -41,8 +42,19 @@ class _Library(codegen.JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
 
+def _mark(module: ir.Module, prefix: str, *attributes: str) -> None:
+    """Before the module is parsed: afterwards, older llvmlite would mark a function's result in its place."""
+    for function in module.functions:
+        if function.name.startswith(prefix) and not function.is_declaration:
+            function.attributes.update(attributes)
+
+
 class _LeanKernel(_Library):
     """Of a kernel without reference counts. numba's first round of optimising is there to prune those."""
+
+    def add_ir_module(self, module: ir.Module) -> None:
+        _mark(module, "_ZN7cpython", "noinline", "optnone")  # it unpacks the arguments, once a call
+        super().add_ir_module(module)
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
@@ -50,11 +62,6 @@ class _LeanKernel(_Library):
                 # LLVM then drops the many arguments that it does not use. Not "internal": that keeps its name, by
                 # which other compiled code would reach this changed copy.
                 function.linkage = "private"
-                if not function.name.startswith("_ZN5numba") and b"alwaysinline" not in b"".join(function.attributes):
-                    function.add_function_attribute("noinline")  # one huge function takes longer than its parts
-            elif function.name.startswith("_ZN7cpython"):  # unpacks the arguments, once a call
-                function.add_function_attribute("noinline")
-                function.add_function_attribute("optnone")
         tuning = llvm.create_pipeline_tuning_options(speed_level=3)
         tuning.loop_vectorization, tuning.slp_vectorization, tuning.loop_unrolling = True, False, False
         builder = llvm.create_pass_builder(self._codegen._tm, tuning)
@@ -78,6 +85,14 @@ class _Callee(_Library):
             function.linkage = linkage
 
 
+class _Leaf(_Callee):
+    """Of a lean kernel's callee. It stays a function, as one huge function takes longer to compile than its parts."""
+
+    def add_ir_module(self, module: ir.Module) -> None:
+        _mark(module, "_ZN", "noinline")
+        super().add_ir_module(module)
+
+
 class StoppableCompiler(compiler.CompilerBase):
     """numba's own steps, with a pause before each. Ctrl-C reaches only the main thread, and tasks compile on others."""
 
@@ -85,7 +100,8 @@ class StoppableCompiler(compiler.CompilerBase):
         """Compile one function, while numba holds its lock."""
         state, flags = self.state, self.state.flags
         if state.library is None and flags.no_cpython_wrapper:
-            state.library = _Callee(state.targetctx.codegen(), function.__qualname__)
+            library = _Callee if flags.nrt or flags.forceinline else _Leaf
+            state.library = library(state.targetctx.codegen(), function.__qualname__)
         elif state.library is None and not flags.nrt:
             state.library = _LeanKernel(state.targetctx.codegen(), function.__qualname__)
             state.library.enable_object_caching()

@@ -2,6 +2,7 @@
 
 import warnings
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +11,8 @@ from scipy import optimize, special, stats
 
 import sccomp_bayes as scb
 from sccomp_bayes._deconvolution.published.kernels import _log_mass_over, allocate_reads
+
+log_mass_over = numba.njit(lambda height, n, p, k: _log_mass_over(height, n, p, k))
 
 
 @pytest.mark.parametrize(
@@ -29,7 +32,7 @@ def test_reads_are_binomial(n, p):
 @pytest.mark.parametrize(("n", "p", "k"), [(21, 0.5, 0), (21, 0.5, 21), (900, 0.02, 3), (1e7, 0.4, 4_003_000)])
 def test_the_rejection_bound_is_the_binomial_mass(n, p, k):
     expected = stats.binom.logpmf(k, n, p) - stats.binom.logpmf(np.floor((n + 1) * p), n, p) - np.log(0.3)
-    assert _log_mass_over(0.3, float(n), p, float(k)) == pytest.approx(expected, abs=1e-6)
+    assert log_mass_over(0.3, float(n), p, float(k)) == pytest.approx(expected, abs=1e-6)
 
 
 def test_the_reads_of_many_genes_are_independent():
