@@ -19,6 +19,11 @@ import pandas as pd
 import sccomp_bayes as scb
 
 
+def _data(folder: str) -> Path:
+    os.environ["SCCOMP_BAYES_DATA"] = folder  # so that `datasets` reads from it too
+    return Path(folder)
+
+
 def options(
     description: str | None,
     *,
@@ -33,7 +38,7 @@ def options(
     if data:
         folder = os.environ.get("SCCOMP_BAYES_DATA")
         required = data == "required" and folder is None
-        parser.add_argument("--data", type=Path, default=folder, required=required, help="or set SCCOMP_BAYES_DATA")
+        parser.add_argument("--data", type=_data, default=folder, required=required, help="or set SCCOMP_BAYES_DATA")
     for name, default in defaults.items():
         parser.add_argument(f"--{name}", type=type(default), default=default, help=f"by default {default}")
     return parser
