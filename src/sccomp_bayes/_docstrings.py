@@ -25,7 +25,7 @@ _PARAMETERS = {
         "The `key_added` of :func:`~sccomp_bayes.tl.cell_abundance` or :func:`~sccomp_bayes.tl.blend`.",
     ),
     "copy": ("copy", "Return a changed copy, and leave `data` as it is."),
-    "n_jobs": ("n_jobs", "The number of threads; by default, one for each core. The result does not depend on it."),
+    "n_jobs": ("n_jobs", "The number of threads; by default, up to one a core. The result does not depend on it."),
     "unchanged_data": (
         "data",
         "Samples that :func:`~sccomp_bayes.tl.blend` has deconvolved, with the values and genes that it saw.",

@@ -62,6 +62,26 @@ def test_the_default_is_the_cores_that_this_process_may_use(monkeypatch):
     assert Workers().n_jobs == Workers(-1).n_jobs == 3
 
 
+def test_a_limit_holds_tasks_back_until_it_is_raised(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {3, 5, 8}, raising=False)
+    drawn, ahead = [], []
+    with Workers() as workers:
+        workers.limit_default(1)
+        for done in workers.map(abs, (drawn.append(n) or (n,) for n in range(20))):
+            ahead.append(len(drawn) - done)
+            workers.limit_default([1, 2, 2, 3][min(done, 3)])
+    assert ahead[:5] == [1, 1, 2, 2, 7]
+
+
+@pytest.mark.parametrize("options", [{"n_jobs": 2}, {"n_jobs": -1}, {"executor": ThreadPoolExecutor(2)}])
+def test_a_limit_gives_way_to_the_users_choice(monkeypatch, options):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {3, 5}, raising=False)
+    both_running = threading.Barrier(2, timeout=30)
+    with Workers(**options) as workers:
+        workers.limit_default(1)
+        assert sorted(workers.map(both_running.wait, [(), ()])) == [0, 1]
+
+
 def test_blas_has_one_thread_inside_and_its_own_number_after():
     def threads():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}

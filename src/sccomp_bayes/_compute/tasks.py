@@ -59,7 +59,8 @@ class Workers:
             raise TypeError(
                 f"`executor` must be a concurrent.futures.Executor or a Dask Client, not a {type(executor).__name__}."
             )
-        self._executor = executor
+        self._executor, self._by_default = executor, n_jobs is None and executor is None
+        self._limit: int | None = None
         self.n_jobs = self._size()
 
     def __enter__(self) -> Self:
@@ -83,6 +84,10 @@ class Workers:
                 wait(running)
             if self._shared:
                 self._client.cancel(self._shared)
+
+    def limit_default(self, most: int) -> None:
+        """From now on run at most this many tasks at once, unless the user has chosen how to run them."""
+        self._limit = most if self._by_default and most < self.n_jobs else None
 
     def share(self, value: Any) -> Any:
         """What to pass to tasks, as an argument of its own, in place of a large `value`, so that it travels once."""
@@ -108,7 +113,7 @@ class Workers:
             self._unfinished.add(pending[-1])
             if self._client is not None and number % (2 * self.n_jobs) == 0:
                 self.n_jobs = self._size()  # workers join and leave
-            while len(pending) > 2 * self.n_jobs:
+            while len(pending) >= (self._limit or 2 * self.n_jobs + 1):
                 yield self._result(pending.popleft())
         while pending:
             yield self._result(pending.popleft())

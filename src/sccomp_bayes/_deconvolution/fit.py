@@ -1,5 +1,6 @@
 """Batches of samples through a model, on threads or a cluster."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -13,15 +14,18 @@ from .results.goodness import judge
 from .results.uncertainty import assess
 
 _VALUES_A_BATCH = 10_000_000  # samples × profiles × genes: some tens of milliseconds
+# A quicker sample is mostly Python, where threads only wait for each other: two take up to half as long again as one.
+_SECONDS_A_THREAD = 0.002
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The samples' fits, and for each pair of types the number of samples that cannot tell them apart."""
+    """The samples' fits, how many of them cannot tell each pair of types apart, and the seconds that each took."""
 
     fits: Fits
     remains: Remains
     confused: np.ndarray
+    seconds: list[float]
 
 
 def batch_size(model: Model) -> int:
@@ -39,19 +43,23 @@ def fit_samples(
 ) -> Outcome:
     """Fit batches of values on the genes in use, each with whether its rows are counts."""
     fits, remains, confused = [], [], np.zeros((len(sizes.values),) * 2, np.int64)
+    seconds: list[float] = []
     with workers, progress_bar("Deconvolving", n_samples, "sample") as bar:
         shared = workers.share(model)
         for part in workers.map(_fit_batch, ((shared, sizes, *batch, seed) for batch in batches)):
+            if not seconds:
+                workers.limit_default(1 + int(np.median(part.seconds) / _SECONDS_A_THREAD))
             fits.append(part.fits)
             remains.append(part.remains)
             confused += part.confused
+            seconds += part.seconds
             bar.update(len(part.fits.score))
-    return Outcome(Fits.joined(fits), Remains.joined(remains), confused)
+    return Outcome(Fits.joined(fits), Remains.joined(remains), confused, seconds)
 
 
 def _fit_batch(model: Model, sizes: CellSizes, values: np.ndarray, is_counts: np.ndarray, seed: int) -> Outcome:
     library, markers, rows = model.library, model.survey.markers.genes, []
-    confused = np.zeros((len(sizes.values),) * 2, np.int64)
+    confused, clock = np.zeros((len(sizes.values),) * 2, np.int64), [time.perf_counter()]
     for row, whole, checksum in zip(values, is_counts, checksums(values), strict=True):
         checkpoint()
         sample = Sample.of(row, whole)
@@ -81,4 +89,5 @@ def _fit_batch(model: Model, sizes: CellSizes, values: np.ndarray, is_counts: np
             }
         )
         confused += spread.confused
-    return Outcome(Fits.stacked(rows), Remains.stacked(rows), confused)
+        clock.append(time.perf_counter())
+    return Outcome(Fits.stacked(rows), Remains.stacked(rows), confused, np.diff(clock).tolist())

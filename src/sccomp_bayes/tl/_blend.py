@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._arguments import check_count, check_option, seed_sequence
-from .._compute.tasks import Workers
+from .._compute.tasks import Workers, single_threaded_blas
 from .._deconvolution.estimate import Model
 from .._deconvolution.fit import batch_size, fit_samples
 from .._deconvolution.inputs import sizes as size_step
@@ -138,16 +138,19 @@ def blend(
     params: dict[str, Any] = {"model": model, "method": method, "layer": layer, "use_raw": bool(use_raw)}
     params |= {"gene_key": gene_key, "rename": given.rename, "references": given.fingerprint()}
     fitter: Model
-    if model == "robust":
-        fitter = Robust(library)
-    else:
-        fitter = Published(library, method, by_label(priors, "priors"), int(n_draws), int(n_warmup))
-        params["priors"] = {"alpha": fitter.priors.alpha.tolist(), "beta": fitter.priors.beta}
+    with single_threaded_blas():  # its threads would spin for longer than the set-up takes
+        if model == "robust":
+            fitter = Robust(library)
+        else:
+            fitter = Published(library, method, by_label(priors, "priors"), int(n_draws), int(n_warmup))
+            params["priors"] = {"alpha": fitter.priors.alpha.tolist(), "beta": fitter.priors.beta}
     if method == "gibbs":
         params |= {"n_draws": int(n_draws), "n_warmup": int(n_warmup), "seed": seed}
     params["measures_unknown"] = fitter.survey.unknown_cells.measurable
 
     size = batch_size(fitter) if method == "map" else 1
+    if size > 1:
+        workers.limit_default(1)  # the first batch, alone, shows how many threads are of use
     batches = sample_batches(bulk.matrix, bulk.samples, bulk.select, size, need_counts=method == "gibbs")
     outcome = fit_samples(fitter, sizes, batches, len(bulk.samples), seed, workers)
     report_references(library)
