@@ -20,12 +20,11 @@ _SECONDS_A_THREAD = 0.002
 
 @dataclass(frozen=True)
 class Outcome:
-    """The samples' fits, how many of them cannot tell each pair of types apart, and the seconds that each took."""
+    """The samples' fits, and for each pair of types the number of samples that cannot tell them apart."""
 
     fits: Fits
     remains: Remains
     confused: np.ndarray
-    seconds: list[float]
 
 
 def batch_size(model: Model) -> int:
@@ -37,27 +36,32 @@ def fit_samples(
     model: Model,
     sizes: CellSizes,
     batches: Iterable[tuple[np.ndarray, np.ndarray]],
+    samples_a_batch: int,
     n_samples: int,
     seed: int,
     workers: Workers,
 ) -> Outcome:
     """Fit batches of values on the genes in use, each with whether its rows are counts."""
     fits, remains, confused = [], [], np.zeros((len(sizes.values),) * 2, np.int64)
-    seconds: list[float] = []
+    if samples_a_batch > 1:
+        workers.limit_default(1)  # the first batch, alone, shows how many threads are of use
     with workers, progress_bar("Deconvolving", n_samples, "sample") as bar:
         shared = workers.share(model)
-        for part in workers.map(_fit_batch, ((shared, sizes, *batch, seed) for batch in batches)):
-            if not seconds:
-                workers.limit_default(1 + int(np.median(part.seconds) / _SECONDS_A_THREAD))
+        parts = workers.map(_fit_batch, ((shared, sizes, *batch, seed) for batch in batches))
+        for number, (part, seconds_a_sample) in enumerate(parts):
+            if number == 0:
+                workers.limit_default(1 + int(seconds_a_sample / _SECONDS_A_THREAD))
             fits.append(part.fits)
             remains.append(part.remains)
             confused += part.confused
-            seconds += part.seconds
             bar.update(len(part.fits.score))
-    return Outcome(Fits.joined(fits), Remains.joined(remains), confused, seconds)
+    return Outcome(Fits.joined(fits), Remains.joined(remains), confused)
 
 
-def _fit_batch(model: Model, sizes: CellSizes, values: np.ndarray, is_counts: np.ndarray, seed: int) -> Outcome:
+def _fit_batch(
+    model: Model, sizes: CellSizes, values: np.ndarray, is_counts: np.ndarray, seed: int
+) -> tuple[Outcome, float]:
+    """Also returns the seconds that a sample took: the median, which a compile in the first does not move."""
     library, markers, rows = model.library, model.survey.markers.genes, []
     confused, clock = np.zeros((len(sizes.values),) * 2, np.int64), [time.perf_counter()]
     for row, whole, checksum in zip(values, is_counts, checksums(values), strict=True):
@@ -90,4 +94,4 @@ def _fit_batch(model: Model, sizes: CellSizes, values: np.ndarray, is_counts: np
         )
         confused += spread.confused
         clock.append(time.perf_counter())
-    return Outcome(Fits.stacked(rows), Remains.stacked(rows), confused, np.diff(clock).tolist())
+    return Outcome(Fits.stacked(rows), Remains.stacked(rows), confused), float(np.median(np.diff(clock)))

@@ -149,10 +149,8 @@ def blend(
     params["measures_unknown"] = fitter.survey.unknown_cells.measurable
 
     size = batch_size(fitter) if method == "map" else 1
-    if size > 1:
-        workers.limit_default(1)  # the first batch, alone, shows how many threads are of use
     batches = sample_batches(bulk.matrix, bulk.samples, bulk.select, size, need_counts=method == "gibbs")
-    outcome = fit_samples(fitter, sizes, batches, len(bulk.samples), seed, workers)
+    outcome = fit_samples(fitter, sizes, batches, size, len(bulk.samples), seed, workers)
     report_references(library)
     report_fit(outcome.fits, outcome.confused, bulk.samples, library.cell_types)
     markers, remains = fitter.survey.markers, outcome.remains.take(bulk.rows)
